@@ -1,0 +1,1 @@
+"""Lightning callbacks and loggers that write a run's files and dashboards."""

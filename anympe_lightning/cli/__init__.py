@@ -1,0 +1,26 @@
+"""The `anympe` command. Each command imports what it needs only when it runs."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from anympe_lightning.cli.parser import build_parser
+from anympe_lightning.errors import InputError
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = build_parser()
+    arguments, settings = parser.parse_known_args(argv)
+    if settings and not hasattr(arguments, "config"):
+        parser.error(f"unrecognized arguments: {' '.join(settings)}")
+    arguments.settings = settings
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    module, function = arguments.handler.split(".")
+    try:
+        getattr(import_module(f"{__name__}.{module}"), function)(arguments)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -1,0 +1,50 @@
+"""`fit`, `validate`, `test` and `predict`."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from anympe_lightning.callbacks.run_files import last_checkpoint
+from anympe_lightning.formats.configs import Layer, file_layer, flag_layers
+from anympe_lightning.training import runs
+
+_NAMED_FLAGS = ("model_file", "run_dir", "data.train", "method", "seed", "time_limit")
+
+
+def _layers(arguments: Namespace) -> list[Layer]:
+    layers = [*map(file_layer, arguments.config), *flag_layers(arguments.settings)]
+    for flag in _NAMED_FLAGS:
+        value: Any = getattr(arguments, flag, None)
+        if value is not None:
+            for key in reversed(flag.split(".")):
+                value = {key: value}
+            layers.append(Layer(f"--{flag}", value))
+    if arguments.print_config:
+        merged, _ = runs.configure(layers, arguments.ckpt_path)
+        print(OmegaConf.to_yaml(asdict(merged.config)), end="")
+        raise SystemExit(0)
+    return layers
+
+
+def fit(arguments: Namespace) -> None:
+    trainer = runs.fit(_layers(arguments), arguments.ckpt_path)
+    if trainer.is_global_zero:
+        print(f"wrote {last_checkpoint(trainer.default_root_dir)}")
+
+
+def evaluate(arguments: Namespace) -> None:
+    runs.evaluate(arguments.command, _layers(arguments), arguments.ckpt_path)
+
+
+def predict(arguments: Namespace) -> None:
+    job = runs.predict(
+        _layers(arguments),
+        arguments.ckpt_path,
+        arguments.queries,
+        arguments.output,
+        arguments.id_column,
+    )
+    if job:
+        print(job.summary())

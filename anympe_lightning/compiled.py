@@ -1,0 +1,79 @@
+"""What every Numba kernel shares: compile options and a seedable random stream."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, cache on disk, and release the GIL so that threads run it at once."""
+    return numba.njit(nogil=True, _nrt=True, **_OPTIONS)(function)
+
+
+def helper(function: Function) -> Function:
+    """A kernel that allocates nothing. It counts no references, which in inner loops costs 10x."""
+    return numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function)
+
+
+@helper
+def scramble(bits: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def new_stream(seed: int, key: int) -> Array:
+    """A random stream that depends on nothing but its two numbers."""
+    stream = np.empty(1, np.uint64)
+    stream[0] = scramble(scramble(np.uint64(seed) + np.uint64(1)) ^ np.uint64(key))
+    return stream
+
+
+@kernel
+def row_stream(seed: int, row: Array) -> Array:
+    """A stream keyed by a query's cells, so that its answer does not depend on its batch."""
+    stream = new_stream(seed, 0)
+    for cell in row:
+        stream[0] = scramble(stream[0] + np.uint64(cell + 3))
+    return stream
+
+
+@helper
+def uniform(stream: Array) -> float:
+    """The next number in (0, 1)."""
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    return (np.int64(scramble(stream[0]) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@helper
+def below(stream: Array, count: int) -> int:
+    """The next integer in [0, count)."""
+    return int(uniform(stream) * count)
+
+
+@helper
+def draw(stream: Array, weights: Array, start: int, stop: int) -> int:
+    """An index in [0, stop - start), with chance proportional to weights[start:stop]."""
+    total = 0.0
+    for index in range(start, stop):
+        total += weights[index]
+    remaining = uniform(stream) * total
+    chosen = start
+    for index in range(start, stop):
+        if weights[index] > 0:
+            chosen = index
+            remaining -= weights[index]
+            if remaining < 0:
+                break
+    return chosen - start

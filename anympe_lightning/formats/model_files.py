@@ -1,0 +1,28 @@
+"""Choose a model file's reader by its name."""
+
+from collections.abc import Callable
+
+from anympe_lightning.errors import InputError, listing
+from anympe_lightning.formats import deeprob, documents, uai
+from anympe_lightning.formats.files import PathLike, format_suffix, whole_text
+from anympe_lightning.models.base import Model
+
+
+def _read_json(path: PathLike) -> Model:
+    with whole_text(path) as text:
+        return deeprob.circuit_from_document(documents.parse_json(text))
+
+
+_READERS: dict[str, Callable[[PathLike], Model]] = {
+    ".json": _read_json,
+    ".uai": uai.read_uai,
+    ".lg": uai.read_uai,
+}
+
+
+def load_model(path: PathLike) -> Model:
+    """Read a model from a file, which may be compressed with gzip, bzip2 or xz."""
+    reader = _READERS.get(format_suffix(path))
+    if reader is None:
+        raise InputError(f"{path}: expected a model file whose name ends in {listing(_READERS)}")
+    return reader(path)

@@ -1,0 +1,82 @@
+"""Read queries, or complete rows, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+
+from anympe_lightning.errors import InputError, located
+from anympe_lightning.formats.cells import UNKNOWN_TEXTS, Lookup, as_number, folded, state_lookup
+from anympe_lightning.formats.columns import Columns
+from anympe_lightning.formats.delimited import HEAD_LINES, Line, read_lines
+from anympe_lightning.formats.files import PathLike, reading
+from anympe_lightning.queries import Queries
+from anympe_lightning.variables import Variables
+
+
+def query_batches(
+    path: PathLike, variables: Variables, size: int, carry: Sequence[str] = ()
+) -> Iterator[Queries]:
+    """Batches of `size` rows; the first comes even if the file has a header alone."""
+    with reading(path) as file:
+        spaces_separate = not any(" " in name for name in variables.names)
+        columns, lines = _find_header(read_lines(file, spaces_separate), variables, carry)
+        yield columns.queries(list(islice(lines, size)))
+        while batch := list(islice(lines, size)):
+            yield columns.queries(batch)
+
+
+def read_queries(path: PathLike, variables: Variables, carry: Sequence[str] = ()) -> Queries:
+    batches = list(query_batches(path, variables, 1024, carry))
+    carried = {
+        name: np.concatenate([batch.carried[name] for batch in batches])
+        for name in batches[0].carried
+    }
+    return Queries(np.concatenate([batch.evidence for batch in batches]), carried)
+
+
+def _find_header(
+    lines: Iterator[Line], variables: Variables, carry: Sequence[str]
+) -> tuple[Columns, Iterator[Line]]:
+    """The header is the first line that names a variable. Only titles may stand above it."""
+    head, names = list(islice(lines, HEAD_LINES)), Lookup(variables.names)
+    if not head:
+        raise InputError("expected a header or rows, found an empty file")
+    first = len(head)
+    for place, line in enumerate(head):
+        named = sum(names.find(cell) is not None for cell in line.cells)
+        is_data = _is_data(line, variables)
+        if named > is_data * len(line.cells) / 2:
+            with located(f"line {line.number}"):
+                columns = Columns(line.cells, variables, carry, "line")
+            return columns, chain(head[place + 1 :], lines)
+        if not _is_title(line) or is_data:
+            first = min(first, place)
+            if line.filled and not _is_title(line):
+                break
+    line = head[first if first < len(head) else 0]
+    with located(f"line {line.number}"):
+        if all(_is_words(cell) for cell in line.cells) and not _is_data(line, variables):
+            Columns(line.cells, variables, carry, "line")  # says which name it does not know
+        if len(line.cells) < len(variables):
+            raise InputError(
+                f"expected a header that names variables, or {len(variables)} cells, "
+                f"found {len(line.cells)} cells"
+            )
+    return Columns(variables.names, variables, carry, "line"), chain(head[first:], lines)
+
+
+def _is_words(cell: str) -> bool:
+    return folded(cell) not in UNKNOWN_TEXTS and as_number(cell) is None
+
+
+def _is_title(line: Line) -> bool:
+    starts_with_words = _is_words(line.cells[0])
+    return not line.filled or (starts_with_words and (line.filled == 1 or line.cells[0][0] == "#"))
+
+
+def _is_data(line: Line, variables: Variables) -> bool:
+    return len(line.cells) == len(variables) and all(
+        state_lookup(labels).find(cell) is not None or folded(cell) in UNKNOWN_TEXTS
+        for cell, labels in zip(line.cells, variables.labels, strict=True)
+    )

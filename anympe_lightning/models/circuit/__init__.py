@@ -1,0 +1,1 @@
+"""Smooth, decomposable probabilistic circuits."""

@@ -1,0 +1,82 @@
+"""A Bayesian or Markov network: the product of its tables, used as written."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from anympe_lightning.compiled import Array
+from anympe_lightning.models.base import Model
+from anympe_lightning.models.factor import kernels, sampling
+from anympe_lightning.models.factor.tables import build_polynomial, build_tables, replace_zeros
+from anympe_lightning.parallel import run_slices
+from anympe_lightning.variables import Variables
+
+if TYPE_CHECKING:
+    from anympe_lightning.models.relaxation import Relaxation
+
+
+class FactorNetwork(Model):
+    """`log_values` holds one log table a scope, end to end, the last variable changing fastest."""
+
+    kind = "network"
+
+    def __init__(
+        self, variables: Variables, scopes: Sequence[Sequence[int]], log_values: Array
+    ) -> None:
+        self.variables = variables
+        self.scopes = [[int(variable) for variable in scope] for scope in scopes]
+        self.tables = build_tables(variables, self.scopes, log_values)
+
+    @property
+    def factors(self) -> "FactorNetwork":
+        return self
+
+    @cached_property
+    def softened(self) -> kernels.Tables:
+        """Zeros cost more than any one table can gain, yet gradients and chains cross them."""
+        return replace_zeros(self.tables, lambda spreads: 2 * spreads.max(initial=0.0) + 5)
+
+    @cached_property
+    def polynomial(self) -> kernels.Polynomial:
+        return build_polynomial(self.softened)
+
+    def _log_score(self, rows: Array) -> Array:
+        self._require_complete(rows)
+        scores = np.empty(len(rows))
+        run_slices(
+            lambda part: kernels.log_score(self.tables, rows[part], scores[part]),
+            len(rows),
+            kernels.LANES,
+        )
+        return scores
+
+    def value_and_gradient(self, probabilities: Array) -> tuple[Array, Array]:
+        """The expected log score under independent per-state probabilities, and its gradient."""
+        value, gradient = np.empty(len(probabilities)), np.empty_like(probabilities)
+        tables, polynomial = self.softened, self.polynomial
+        run_slices(
+            lambda part: kernels.value_and_gradient(
+                tables, polynomial, probabilities[part], value[part], gradient[part]
+            ),
+            len(probabilities),
+            kernels.LANES,
+        )
+        return value, gradient
+
+    def sample(self, count: int, seed: int = 0, *, one_chain: bool = False) -> Array:
+        """Ancestral samples of a Bayesian network; otherwise Gibbs, by default a chain a row."""
+        return sampling.sample(self.tables, self.softened, count, seed, one_chain)
+
+    def relaxation(self) -> "Relaxation":
+        from anympe_lightning.models.factor.layered import FactorRelaxation
+
+        return FactorRelaxation(self)
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"scopes": self.scopes, "log_values": self.tables.values}
+
+    @classmethod
+    def _restore(cls, variables: Variables, parameters: dict[str, Any]) -> Self:
+        return cls(variables, **parameters)

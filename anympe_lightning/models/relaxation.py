@@ -1,0 +1,75 @@
+"""A model as torch sees it: scores and gradients on any device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from anympe_lightning.compiled import Array
+from anympe_lightning.models.base import Model
+
+
+class Relaxation(nn.Module, ABC):
+    """Shapes: `probabilities` is [rows, total states]; `rows` is [rows, variables]."""
+
+    def forward(self, probabilities: Tensor) -> Tensor:
+        """The relaxed log score of each row, differentiable once."""
+        return _WithKnownGradient.apply(probabilities, self.value_and_gradient)
+
+    @abstractmethod
+    def value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+        """The relaxed log score and its gradient, outside autograd."""
+
+    @abstractmethod
+    def log_score(self, rows: Tensor) -> Tensor:
+        """The exact float64 log score of complete rows."""
+
+    def state_scores(self, probabilities: Tensor) -> Tensor:
+        """The relaxed score if one variable took each state, up to a constant a variable."""
+        return self.value_and_gradient(probabilities)[1]
+
+    def keep(self, **arrays: Array) -> None:
+        """Hold arrays on the module's device but out of its state: checkpoints store the model."""
+        for name, array in arrays.items():
+            self.register_buffer(name, torch.tensor(array), persistent=False)
+
+
+class TwoPathRelaxation(Relaxation):
+    """Numba kernels for CPU tensors, and layered torch operations for any device."""
+
+    def __init__(self, model: Model, relaxed: Callable[[Array], tuple[Array, Array]]) -> None:
+        super().__init__()
+        self._model, self._relaxed = model, relaxed
+
+    def value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities = probabilities.detach()
+        if not probabilities.is_cpu:
+            return self.layered_value_and_gradient(probabilities)
+        value, gradient = self._relaxed(probabilities.contiguous().numpy())
+        return torch.from_numpy(value), torch.from_numpy(gradient)
+
+    def log_score(self, rows: Tensor) -> Tensor:
+        if not rows.is_cpu:
+            return self.layered_log_score(rows)
+        return torch.from_numpy(self._model._log_score(rows.short().contiguous().numpy()))
+
+    @abstractmethod
+    def layered_value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    @abstractmethod
+    def layered_log_score(self, rows: Tensor) -> Tensor: ...
+
+
+class _WithKnownGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, probabilities: Tensor, evaluate: Any) -> Tensor:
+        value, gradient = evaluate(probabilities)
+        ctx.save_for_backward(gradient)
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+        (gradient,) = ctx.saved_tensors
+        return gradient * upstream[0][:, None].to(gradient.dtype), None

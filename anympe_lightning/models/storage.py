@@ -1,0 +1,38 @@
+"""A model as tensors and plain values, which a checkpoint can hold and `weights_only` can load."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from anympe_lightning.errors import InputError
+from anympe_lightning.models.base import Model
+from anympe_lightning.models.circuit.model import Circuit
+from anympe_lightning.models.factor.model import FactorNetwork
+from anympe_lightning.variables import Variables
+
+_KINDS: dict[str, type[Model]] = {kind.kind: kind for kind in (Circuit, FactorNetwork)}
+
+
+def store_model(model: Model) -> dict[str, Any]:
+    parameters = {
+        name: torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+        for name, value in model._parameters().items()
+    }
+    return {
+        "kind": model.kind,
+        "variables": model.variables.state(),
+        "parameters": parameters,
+        "fingerprint": model.fingerprint,
+    }
+
+
+def restore_model(stored: dict[str, Any]) -> Model:
+    parameters = {
+        name: value.numpy() if isinstance(value, torch.Tensor) else value
+        for name, value in stored["parameters"].items()
+    }
+    model = _KINDS[stored["kind"]]._restore(Variables(**stored["variables"]), parameters)
+    if model.fingerprint != stored["fingerprint"]:
+        raise InputError("the model in it is damaged: its checksum does not match")
+    return model

@@ -1,0 +1,1 @@
+"""The student network and the encoding of queries for it."""

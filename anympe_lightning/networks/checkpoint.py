@@ -1,0 +1,51 @@
+"""Our part of a Lightning checkpoint: the model and the config, readable without Lightning."""
+
+import pickle
+from typing import Any, NamedTuple
+
+import torch
+
+from anympe_lightning.errors import InputError, located
+from anympe_lightning.formats.documents import require_version
+from anympe_lightning.formats.files import PathLike, reading
+from anympe_lightning.models.base import Model
+from anympe_lightning.models.storage import restore_model, store_model
+from anympe_lightning.networks.student import Student
+from anympe_lightning.settings import StudentSettings
+
+KEY, VERSION = "anympe", 1
+
+
+class Checkpoint(NamedTuple):
+    model: Model
+    student: Student
+    config: dict[str, Any]
+    data_fingerprint: str
+
+
+def checkpoint_entry(model: Model, config: dict[str, Any], data_fingerprint: str) -> dict[str, Any]:
+    stored = {"model": store_model(model), "config": config, "data": data_fingerprint}
+    return {KEY: {"version": VERSION, **stored}}
+
+
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    with reading(path, binary=True) as file:
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, LookupError, ValueError):
+            raise InputError("it is truncated, damaged or not a checkpoint") from None
+    with located(path):
+        if not isinstance(content, dict) or KEY not in content:
+            raise InputError("it is not a checkpoint written by `anympe fit`")
+        ours = content[KEY]
+        require_version(ours["version"], VERSION)
+        model = restore_model(ours["model"])
+    student = Student(model, StudentSettings(**ours["config"]["student"]))
+    student.load_state_dict(
+        {
+            name.removeprefix("student."): value
+            for name, value in content["state_dict"].items()
+            if name.startswith("student.")
+        }
+    )
+    return Checkpoint(model, student.eval(), ours["config"], ours["data"])

@@ -1,0 +1,91 @@
+"""ITSELF: improve a student's answers at prediction time, with no labels."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from anympe_lightning.networks.objective import BestAnswers, MeanField, QueryBatch
+from anympe_lightning.networks.student import Features, Student
+from anympe_lightning.settings import ItselfSettings, PerQuerySettings
+
+CHECK_EVERY = 10
+BONUS_FADES_TO = 0.05  # of its first value, by the last step
+
+
+@contextmanager
+def gradients_allowed() -> Iterator[None]:
+    """Lightning predicts in inference mode, which `enable_grad` alone does not leave."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+class TunedNetwork:
+    """A private copy of the student, tuned on one batch. GUIDE's teacher is one of these."""
+
+    def __init__(
+        self, student: Student, batch: QueryBatch, features: Features, settings: ItselfSettings
+    ) -> None:
+        self.batch, self.settings = batch, settings
+        with gradients_allowed():
+            layers = copy.deepcopy(student.layers).eval().requires_grad_()
+            frozen = max(0, len(layers) - (settings.layers or len(layers)))
+            self.layers, self.prior = layers[frozen:], features.prior.clone()
+            with torch.no_grad():
+                self.inputs = layers[:frozen](features.inputs.clone()).detach()
+                self.logits = self.prior + self.layers(self.inputs)
+            self.optimizer = torch.optim.Adam(
+                self.layers.parameters(), settings.learning_rate, fused=True
+            )
+            self.best = BestAnswers(batch, self.logits)
+            self.bonus = self.logits.new_full((), settings.temperature * batch.coupling)
+        self.fade = BONUS_FADES_TO ** (1 / max(settings.steps, 1))
+
+    def step(self) -> None:
+        output = self.layers(self.inputs)
+        with torch.no_grad():
+            torch.add(self.prior, output, out=self.logits)
+            self.best.offer(self.logits)
+            gradient = self.batch.loss_gradient(self.logits, self.settings.alpha - self.bonus)
+            self.bonus *= self.fade
+        self.optimizer.zero_grad()
+        output.backward(gradient.to(output.dtype))
+        self.optimizer.step()
+
+    def mean_loss(self) -> Tensor:
+        return self.batch.loss(self.logits, self.settings.alpha - self.bonus).mean()
+
+    def run(self, watch: Callable[[BestAnswers], None] | None = None) -> BestAnswers:
+        """Step until the loss settles; `watch` sees the best answers after each step."""
+        previous = torch.inf
+        with gradients_allowed():
+            for done in range(1, self.settings.steps + 1):
+                self.step()
+                if watch:
+                    watch(self.best)
+                if done % CHECK_EVERY == 0 and done < self.settings.steps:
+                    loss = float(self.mean_loss())
+                    if abs(loss - previous) <= self.settings.tolerance * abs(loss):
+                        break
+                    previous = loss
+            with torch.no_grad():
+                torch.add(self.prior, self.layers(self.inputs), out=self.logits)
+                self.best.offer(self.logits)
+        return self.best
+
+
+@torch.no_grad()
+def anneal_logits(
+    batch: QueryBatch, logits: Tensor, best: BestAnswers, settings: PerQuerySettings
+) -> BestAnswers:
+    """Per-query ITSELF: each query's own logits follow the loss as its entropy bonus cools."""
+    field = MeanField(batch, logits)
+    cooling = settings.last_temperature / settings.first_temperature
+    cooling **= 1 / max(settings.steps - 1, 1)
+    temperature = logits.new_full((), settings.first_temperature)
+    for _ in range(settings.steps):
+        best.offer(field.step(temperature))
+        temperature *= cooling
+    return best

@@ -1,0 +1,56 @@
+"""One pool of threads for all CPU work. Kernels release the GIL, so the threads run at once."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_local = threading.local()
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    """The threads that the caller may use: every core, unless limited here or by OMP_NUM_THREADS."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return getattr(_local, "limit", None) or (asked.isdigit() and int(asked)) or core_count()
+
+
+@contextmanager
+def limit_threads(count: int) -> Iterator[None]:
+    previous = getattr(_local, "limit", None)
+    _local.limit = max(1, count)
+    try:
+        yield
+    finally:
+        _local.limit = previous
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(threads, initializer=lambda: setattr(_local, "limit", 1))
+
+
+def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`work` on every item, in order. Work nested inside it stays on its own thread."""
+    items, threads = list(items), thread_count()
+    if threads == 1 or len(items) <= 1:
+        return [work(item) for item in items]
+    return list(_pool(threads, os.getpid()).map(work, items))
+
+
+def run_slices(
+    work: Callable[[slice], object], rows: int, grain: int = 1, per_thread: int = 1
+) -> None:
+    """`work` on slices that cover the rows. Uneven work balances better with several a thread."""
+    size = max(1, -(-rows // (thread_count() * per_thread * grain))) * grain
+    run_each(work, (slice(start, min(start + size, rows)) for start in range(0, rows, size)))

@@ -1,0 +1,63 @@
+"""Queries are int16 arrays, a row a query and a column a variable, holding states or these marks."""
+
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from anympe_lightning.compiled import Array, below, kernel, new_stream, uniform
+from anympe_lightning.errors import InputError
+from anympe_lightning.variables import Variables
+
+UNKNOWN = -1  # to be filled with its most probable state
+SUMMED = -2  # to be summed out (marginal MAP)
+
+
+class Queries(NamedTuple):
+    """Evidence, and the columns (such as ids) that pass unchanged to the answers."""
+
+    evidence: Array
+    carried: dict[str, Array]
+
+
+def as_rows(values: npt.ArrayLike, variables: Variables) -> Array:
+    """Check an array of state indices, where NaN or -1 is unknown. Kernels trust the result."""
+    try:
+        rows = np.atleast_2d(np.asarray(values))
+        if rows.dtype.kind not in "iub":
+            rows = np.where(np.isnan(rows := rows.astype(float)), UNKNOWN, rows)
+    except (TypeError, ValueError):
+        raise InputError(
+            "expected an array of state indices; pass labels in a data frame"
+        ) from None
+    if rows.ndim != 2 or rows.shape[1] != len(variables):
+        raise InputError(f"expected rows of {len(variables)} cells, found the shape {rows.shape}")
+    wrong = (rows < SUMMED) | (rows >= variables.sizes)
+    if rows.dtype.kind == "f":
+        wrong |= rows != np.floor(rows)
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise InputError(
+            f"row {row + 1}, column {variables.names[column]}: expected a state from 0 to "
+            f"{variables.sizes[column] - 1}, or -1 or NaN for unknown, found {rows[row, column]}"
+        )
+    return np.ascontiguousarray(rows, np.int16)
+
+
+def hide_cells(rows: Array, ids: Array, ratios: tuple[float, float], seed: int) -> Array:
+    """Make a share of each row unknown. The share and the cells depend only on its id and seed."""
+    evidence = rows.copy()
+    _hide(evidence, ids.astype(np.int64), float(ratios[0]), float(ratios[1]), seed)
+    return evidence
+
+
+@kernel
+def _hide(rows: Array, ids: Array, low: float, high: float, seed: int) -> None:
+    width = rows.shape[1]
+    for row in range(len(rows)):
+        stream = new_stream(seed, ids[row])
+        wanted = max(1, int((low + (high - low) * uniform(stream)) * width + 0.5))
+        for column in range(width):
+            if below(stream, width - column) < wanted:
+                rows[row, column] = UNKNOWN
+                wanted -= 1

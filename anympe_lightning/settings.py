@@ -1,0 +1,46 @@
+"""The settings of the student and of ITSELF, which configs and checkpoints hold as plain values."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def bounded(default: Any, least: float, most: float = float("inf")) -> Any:
+    """A field whose numbers the config loader holds to a range."""
+    metadata = {"range": (least, most)}
+    if isinstance(default, list):
+        return field(default_factory=lambda: list(default), metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def one_of(default: Any, choices: Iterable[str]) -> Any:
+    """A field whose values the config loader holds to these choices."""
+    metadata = {"choices": tuple(choices)}
+    if isinstance(default, list):
+        return field(default_factory=lambda: list(default), metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass
+class StudentSettings:
+    hidden: list[int] = bounded([256, 256], 1)
+    dropout: float = bounded(0.0, 0, 0.99)
+    feature_rounds: int = bounded(16, 0)  # mean-field rounds; 0 is the paper's plain network
+
+
+@dataclass
+class ItselfSettings:
+    steps: int = bounded(100, 0)
+    learning_rate: float = bounded(1e-3, 0)
+    layers: int | None = bounded(None, 1)  # tune only this many top layers
+    alpha: float = bounded(0.0, 0)  # the weight of the entropy penalty
+    temperature: float = bounded(0.3, 0)  # an entropy bonus that fades, in mean couplings
+    tolerance: float = bounded(1e-5, 0)  # stop when the loss changes by less than this share
+    group_size: int | None = bounded(None, 1)  # queries that share one tuned network
+
+
+@dataclass
+class PerQuerySettings:
+    steps: int = bounded(150, 0)
+    first_temperature: float = bounded(0.6, 1e-6)
+    last_temperature: float = bounded(0.03, 1e-6)

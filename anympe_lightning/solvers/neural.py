@@ -1,0 +1,78 @@
+"""The methods that use a student: one pass, ITSELF, and per-query ITSELF."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from anympe_lightning.answers import Answers
+from anympe_lightning.compiled import Array
+from anympe_lightning.models.base import Model
+from anympe_lightning.networks.itself import TunedNetwork, anneal_logits, gradients_allowed
+from anympe_lightning.networks.objective import BestAnswers, QueryBatch
+from anympe_lightning.networks.student import Features, Student
+from anympe_lightning.parallel import run_each
+from anympe_lightning.settings import StudentSettings
+from anympe_lightning.solvers.options import Options, scored
+
+CPU_GROUP = 128
+
+Stage = Callable[[Student, QueryBatch, Features], torch.Tensor]
+
+
+def single_pass(model: Model, evidence: Array, options: Options) -> Answers:
+    def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
+        return batch.rows(student(features))
+
+    return _in_groups(stage, model, evidence, options)
+
+
+def itself(model: Model, evidence: Array, options: Options) -> Answers:
+    def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
+        return TunedNetwork(student, batch, features, options.itself).run().rows
+
+    return _in_groups(stage, model, evidence, options)
+
+
+def itself_per_query(model: Model, evidence: Array, options: Options) -> Answers:
+    def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
+        logits = student(features)
+        return anneal_logits(batch, logits, BestAnswers(batch, logits), options.per_query).rows
+
+    return _in_groups(stage, model, evidence, options)
+
+
+@contextmanager
+def _repeatable(student: Student) -> Iterator[None]:
+    """Torch's rounding depends on its thread count, so each group gets one thread of our pool."""
+    threads, training = torch.get_num_threads(), student.training
+    torch.set_num_threads(1)
+    student.eval()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        student.train(training)
+
+
+def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) -> Answers:
+    with gradients_allowed():
+        student = options.student or Student(model, StudentSettings(), options.seed)
+    on_cpu = student.device.type == "cpu"
+    size = options.itself.group_size or (CPU_GROUP if on_cpu else len(evidence))
+
+    def answer(start: int) -> Array:
+        torch.set_num_threads(1)
+        with (
+            gradients_allowed(),
+            torch.no_grad(),
+            torch.autocast(student.device.type, enabled=False),
+        ):
+            batch = student.batch(torch.tensor(evidence[start : start + size]))
+            return stage(student, batch, student.features(batch)).short().cpu().numpy()
+
+    with _repeatable(student):
+        starts = range(0, len(evidence), size)
+        groups = run_each(answer, starts) if on_cpu else list(map(answer, starts))
+    return scored(model, evidence, np.concatenate(groups))

@@ -1,0 +1,54 @@
+"""The schema of a run's config. docs/configuration.md explains each setting."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from anympe_lightning.settings import (
+    ItselfSettings,
+    PerQuerySettings,
+    StudentSettings,
+    bounded,
+    one_of,
+)
+from anympe_lightning.solvers import METHODS
+
+
+@dataclass
+class DataSettings:
+    train: str | None = None
+    validation: str | None = None
+    test: str | None = None
+    query_ratio: Any = bounded(None, 1e-9, 1)  # one ratio, [low, high], or None for every ratio
+    query_variables: list[str] | None = None  # a fixed partition instead
+    samples: int = bounded(8192, 1)
+    held_out_samples: int = bounded(256, 1)
+    one_chain: bool = False
+    batch_size: int = bounded(512, 1)
+
+
+@dataclass
+class TrainingSettings:
+    algorithm: str = one_of("guide", ["guide", "ssmp"])
+    learning_rate: float = bounded(1e-3, 0)
+    weight_decay: float = bounded(0.0, 0)
+    plateau_factor: float = bounded(0.9, 1e-6, 0.999999)
+    plateau_patience: int = bounded(1, 0)
+    alpha: float = bounded(0.0, 0)  # SSMP's entropy penalty; GUIDE's is the teacher's
+    student_steps: int = bounded(4, 1)
+    teacher: ItselfSettings = field(default_factory=lambda: ItselfSettings(steps=10))
+    polish: list[str] = one_of(["itself_per_query"], ["itself_per_query"])
+
+
+@dataclass
+class RunConfig:
+    model_file: str | None = None
+    run_dir: str | None = None
+    seed: int = bounded(0, 0, 2**32 - 1)
+    data: DataSettings = field(default_factory=DataSettings)
+    student: StudentSettings = field(default_factory=StudentSettings)
+    training: TrainingSettings = field(default_factory=TrainingSettings)
+    itself: ItselfSettings = field(default_factory=ItselfSettings)
+    itself_per_query: PerQuerySettings = field(default_factory=PerQuerySettings)
+    method: str | None = one_of(None, METHODS)
+    time_limit: float | None = bounded(None, 1e-9)
+    trainer: dict[str, Any] = field(default_factory=dict)

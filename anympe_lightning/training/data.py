@@ -1,0 +1,182 @@
+"""Queries for training and evaluation: rows from a file or from the model, under sampled masks."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+from torch import Tensor
+
+from anympe_lightning.compiled import Array
+from anympe_lightning.errors import InputError, listing
+from anympe_lightning.formats.cells import Lookup
+from anympe_lightning.formats.query_files import query_batches, read_queries
+from anympe_lightning.models.base import Model
+from anympe_lightning.queries import UNKNOWN, hide_cells
+from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.options import Options
+from anympe_lightning.training.config import DataSettings
+from anympe_lightning.training.packing import pack, unpack
+
+EVERY_RATIO = (0.05, 1.0)
+CHUNK = 4096
+
+
+class TrainingBatch(NamedTuple):
+    ids: Tensor
+    evidence: Tensor
+
+
+class HeldOutBatch(NamedTuple):
+    evidence: Tensor
+    reference: Tensor  # the scores that `auto` finds with no student
+
+
+class QueryData(LightningDataModule):
+    """A query's mask depends only on its id and the seed, so masks take no memory."""
+
+    def __init__(self, model: Model, settings: DataSettings, seed: int) -> None:
+        super().__init__()
+        self.model, self.settings, self.seed = model, settings, seed
+        self.ratios = ratio_range(settings.query_ratio)
+        self.partition = self._partition()
+        self._largest = int(model.variables.sizes.max())  # cells are stored plus one, for unknown
+        self._files = {
+            split: read_queries(path, model.variables).evidence
+            for split in ("validation", "test")
+            if (path := getattr(settings, split))
+        }
+
+    @cached_property
+    def packed_rows(self) -> Tensor:
+        path, variables = self.settings.train, self.model.variables
+        if path:
+            chunks = (queries.evidence for queries in query_batches(path, variables, CHUNK))
+        else:
+            chunks = (rows for rows in np.array_split(self._sampled("train"), 16))
+        rows = torch.cat([pack(torch.from_numpy(c + 1), self._largest) for c in chunks])
+        if len(rows) == 0:
+            raise InputError(f"{path}: expected rows to train on, found none")
+        return rows
+
+    @property
+    def query_count(self) -> int:
+        """A short file is used several times over, each time under other masks."""
+        rows = len(self.packed_rows)
+        return rows * max(1, self.settings.samples // rows)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever an id would stand for another query."""
+        recipe = self.seed, self.ratios, self.partition, self.query_count
+        digest = hashlib.sha256(repr(recipe).encode())
+        digest.update(self.packed_rows.numpy().data)
+        return digest.hexdigest()
+
+    def training_batch(self, ids: Array) -> TrainingBatch:
+        packed = self.packed_rows[ids % len(self.packed_rows)]
+        rows = (unpack(packed, len(self.model.variables)) - 1).short().numpy()
+        return TrainingBatch(torch.from_numpy(ids), torch.from_numpy(self._masked(rows, ids)))
+
+    def held_out(self, split: str) -> Array:
+        """A file that already has unknown cells is a query set, and is taken as it is."""
+        rows = self._files[split] if split in self._files else self._sampled(split)
+        if (rows == UNKNOWN).any():
+            return rows
+        return self._masked(rows, np.arange(len(rows)) + 2**40 * (1 + (split == "test")))
+
+    def train_dataloader(self) -> "ShuffledBatches":
+        return ShuffledBatches(self)
+
+    def val_dataloader(self) -> "HeldOutBatches":
+        return HeldOutBatches(self, "validation")
+
+    def test_dataloader(self) -> "HeldOutBatches":
+        return HeldOutBatches(self, "test")
+
+    @property
+    def shard(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _sampled(self, split: str) -> Array:
+        trained, held = self.settings.samples, self.settings.held_out_samples
+        place = ("train", "validation", "test").index(split)
+        if self.settings.one_chain and self.model.factors:
+            rows = self.model.factors.sample(trained + 2 * held, self.seed, one_chain=True)
+            return np.split(rows, [trained, trained + held])[place]
+        return self.model.sample(held if place else trained, self.seed + (place << 32))
+
+    def _masked(self, rows: Array, ids: Array) -> Array:
+        if self.partition is None:
+            return hide_cells(rows, ids, self.ratios, self.seed)
+        evidence = rows.copy()
+        evidence[:, self.partition] = UNKNOWN
+        return evidence
+
+    def _partition(self) -> list[int] | None:
+        names, known = self.settings.query_variables, self.model.variables.names
+        if names is None:
+            return None
+        if self.settings.query_ratio is not None:
+            raise InputError("expected data.query_ratio or data.query_variables, found both")
+        places = list(map(Lookup(known).find, names))
+        if None in places:
+            raise InputError(
+                f"data.query_variables: expected names among {listing(known)}, "
+                f"found {names[places.index(None)]!r}"
+            )
+        return [place for place in places if place is not None]
+
+
+def ratio_range(ratio: float | list[float] | None) -> tuple[float, float]:
+    if ratio is None:
+        return EVERY_RATIO
+    ends = ratio if isinstance(ratio, list) else [ratio, ratio]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise InputError(f"data.query_ratio: expected one ratio or [low, high], found {ratio}")
+    return float(ends[0]), float(ends[1])
+
+
+class ShuffledBatches:
+    """An order fixed by the seed and the epoch. Ranks get equal batches, repeating ids if need be."""
+
+    def __init__(self, data: QueryData) -> None:
+        self.data, self.epoch = data, 0
+        self.sampler = self  # Lightning announces each epoch to a loader's sampler
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return -(-self.data.query_count // (self.data.settings.batch_size * self.data.shard[1]))
+
+    def __iter__(self) -> Iterator[TrainingBatch]:
+        (rank, ranks), count = self.data.shard, self.data.query_count
+        order = np.random.default_rng([self.data.seed, self.epoch]).permutation(count)
+        ours = np.resize(order, -(-count // ranks) * ranks)[rank::ranks].copy()
+        return map(self.data.training_batch, np.array_split(ours, len(self)))
+
+
+class HeldOutBatches:
+    """Whole batches dealt to the ranks, padded with empty ones so that no row counts twice."""
+
+    def __init__(self, data: QueryData, split: str) -> None:
+        self.model, (rank, ranks), size = data.model, data.shard, data.settings.batch_size
+        evidence = data.held_out(split)
+        rounds = max(1, -(-len(evidence) // (size * ranks)))
+        starts = range(rank * size, rounds * ranks * size, ranks * size)
+        self.parts = [evidence[start : start + size] for start in starts]
+
+    @cached_property
+    def references(self) -> list[Array]:
+        return [run_method("auto", self.model, part, Options()).log_score for part in self.parts]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __iter__(self) -> Iterator[HeldOutBatch]:
+        for part, reference in zip(self.parts, self.references, strict=True):
+            yield HeldOutBatch(torch.tensor(part), torch.tensor(reference))

@@ -1,0 +1,143 @@
+"""What GUIDE and SSMP share: the student, its optimiser, evaluation and prediction."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+
+from anympe_lightning.answers import Answers
+from anympe_lightning.compiled import Array
+from anympe_lightning.errors import InputError
+from anympe_lightning.models.base import Model
+from anympe_lightning.networks.checkpoint import checkpoint_entry
+from anympe_lightning.networks.student import Student
+from anympe_lightning.queries import UNKNOWN
+from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.options import Options
+from anympe_lightning.training.config import RunConfig
+from anympe_lightning.training.data import HeldOutBatch
+from anympe_lightning.training.metrics import FiniteMean, MeanGap, MeanLogScore
+
+RATIO_BANDS = 4
+
+
+class StudentModule(LightningModule):
+    """Validates, tests and predicts with a student; subclasses add a `training_step`."""
+
+    def __init__(
+        self, model: Model, student: Student, config: RunConfig, data_fingerprint: str = ""
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.model, self.student, self.config = model, student, config
+        self.data_fingerprint = data_fingerprint
+        self.epoch_loss, self.log_score, self.gap = FiniteMean(), MeanLogScore(), MeanGap()
+        self.answered = FiniteMean()
+        self.band_scores = nn.ModuleList(MeanLogScore() for _ in range(RATIO_BANDS))
+
+    def answer(self, evidence: Array, method: str) -> Answers:
+        config = self.config
+        options = Options(
+            seed=config.seed,
+            time_limit=config.time_limit,
+            student=self.student,
+            itself=config.itself,
+            per_query=config.itself_per_query,
+        )
+        return run_method(method, self.model, evidence, options)
+
+    def configure_optimizers(self) -> Any:
+        settings = self.config.training
+        optimizer = torch.optim.AdamW(
+            self.student.layers.parameters(),
+            settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
+            optimizer, factor=settings.plateau_factor, patience=settings.plateau_patience
+        )
+        return [optimizer], [plateau]
+
+    def descend(self, loss: Tensor) -> None:
+        optimizer: Any = self.optimizers()
+        optimizer.zero_grad()
+        self.manual_backward(loss)
+        optimizer.step()
+        self.epoch_loss.update(loss.detach())
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout depends on the epoch alone, so a resumed run repeats an unbroken one.
+        sequence = np.random.SeedSequence([self.config.seed, self.current_epoch, self.global_rank])
+        torch.manual_seed(int(sequence.generate_state(1)[0]))
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if (self.global_step - 1) % 16 == 0:  # rarely, since reading a result waits for the GPU
+            self._require_finite()
+
+    def on_train_epoch_end(self) -> None:
+        self._require_finite()
+        loss = self.epoch_loss.compute()  # the same on every rank
+        self.epoch_loss.reset()
+        plateau: Any = self.lr_schedulers()
+        plateau.step(loss)
+        self.log("train/epoch_loss", loss, rank_zero_only=True)
+        self.log("train/learning_rate", plateau.get_last_lr()[0], rank_zero_only=True)
+
+    def _require_finite(self) -> None:
+        if not torch.stack([p.isfinite().all() for p in self.student.layers.parameters()]).all():
+            raise InputError(
+                f"the loss became NaN or infinite in epoch {self.current_epoch}; earlier "
+                "checkpoints are intact. Lower training.learning_rate"
+            )
+
+    def validation_step(self, batch: HeldOutBatch) -> Answers:
+        fitting = self.trainer.state.fn == "fit"
+        return self._evaluate(batch, (None if fitting else self.config.method) or "single_pass")
+
+    def test_step(self, batch: HeldOutBatch) -> Answers:
+        return self._evaluate(batch, self.config.method or "itself")
+
+    def predict_step(self, batch: tuple[int, Array]) -> tuple[int, Answers]:
+        return batch[0], self.answer(batch[1], self.config.method or "auto")
+
+    def _evaluate(self, batch: HeldOutBatch, method: str) -> Answers:
+        answers = self.answer(batch.evidence.cpu().numpy(), method)
+        found = torch.tensor(answers.log_score, device=self.device)
+        self.log_score.update(found)
+        self.gap.update(found, batch.reference)
+        self.answered.update(found.isfinite().double())
+        bands = ((batch.evidence == UNKNOWN).float().mean(1) * RATIO_BANDS).ceil() - 1
+        for band, metric in enumerate(self.band_scores.children()):
+            assert isinstance(metric, MeanLogScore)
+            metric.update(found[bands.clamp(min=0) == band])
+        return answers
+
+    def on_validation_epoch_end(self) -> None:
+        self._report("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._report("test")
+
+    def _report(self, stage: str) -> None:
+        metrics: dict[str, Any] = {
+            "log_score": self.log_score,
+            "gap": self.gap,
+            "answered": self.answered,
+        }
+        for band, metric in enumerate(self.band_scores):
+            metrics[f"log_score_ratio_to_{(band + 1) / RATIO_BANDS:.2f}"] = metric
+        for name, metric in metrics.items():
+            value = metric.compute()
+            metric.reset()
+            if "ratio" not in name or not value.isnan():
+                # Already the same on every rank; the mean only keeps Lightning from warning.
+                shown = name in ("log_score", "gap")
+                self.log(f"{stage}/{name}", value, prog_bar=shown, sync_dist=True)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(checkpoint_entry(self.model, asdict(self.config), self.data_fingerprint))
+        checkpoint["callbacks"].pop("Timer", None)  # a resumed run gets max_time afresh

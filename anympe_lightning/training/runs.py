@@ -1,0 +1,164 @@
+"""Fit, validate, test and predict, from layers of config."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from lightning.pytorch import Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from anympe_lightning.callbacks.answer_writer import AnswerWriter
+from anympe_lightning.callbacks.run_files import MetricsFile, RunFiles, last_checkpoint
+from anympe_lightning.compiled import Array
+from anympe_lightning.errors import InputError
+from anympe_lightning.formats.configs import Layer, Merged
+from anympe_lightning.formats.files import require_writable
+from anympe_lightning.formats.job import AnswerJob
+from anympe_lightning.formats.model_files import load_model
+from anympe_lightning.formats.query_files import query_batches
+from anympe_lightning.models.base import Model
+from anympe_lightning.networks.checkpoint import Checkpoint, read_checkpoint
+from anympe_lightning.networks.student import Student
+from anympe_lightning.training.config import RunConfig
+from anympe_lightning.training.data import QueryData
+from anympe_lightning.training.guide import Guide
+from anympe_lightning.training.module import StudentModule
+from anympe_lightning.training.ssmp import Ssmp
+from anympe_lightning.training.trainer import RESUMED_KEYS, build_trainer, sharing_cores
+
+PREDICT_BATCH = 1024
+
+
+def configure(
+    layers: Sequence[Layer], ckpt_path: str | None
+) -> tuple[Merged[RunConfig], Checkpoint | None]:
+    """The order is checkpoint, then config files, then flags."""
+    if ckpt_path is None:
+        return Merged(RunConfig, layers), None
+    checkpoint = read_checkpoint(ckpt_path)
+    stored = {**checkpoint.config, "model_file": None}
+    stored["trainer"] = {
+        key: value
+        for key, value in stored["trainer"].items()
+        if key in RESUMED_KEYS and not isinstance(value, dict | list)
+    }
+    merged = Merged(RunConfig, [Layer(ckpt_path, stored), *layers])
+    for key, value in asdict(merged.config.student).items():
+        if value != stored["student"].get(key, value):
+            message = f"expected {stored['student'][key]} as in {ckpt_path}, found {value}"
+            raise merged.error(f"student.{key}", message)
+    return merged, checkpoint
+
+
+def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
+    merged, checkpoint = configure(layers, ckpt_path)
+    config = merged.config
+    run_dir = _claim_run_dir(config, ckpt_path)
+    model = _model_to_fit(config, checkpoint)
+    data = QueryData(model, config.data, config.seed)
+    if checkpoint:
+        _require_same_run(config, checkpoint, data)
+    student = Student(model, config.student, config.seed)
+    module = (
+        Guide(model, student, config, data)
+        if config.training.algorithm == "guide"
+        else Ssmp(model, student, config, data.fingerprint)
+    )
+    metrics = MetricsFile(run_dir, resumed=checkpoint is not None)
+    trainer = build_trainer(merged, [RunFiles(run_dir, asdict(config))], [metrics])
+    with sharing_cores(trainer):
+        try:
+            trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
+        except SIGTERMException:  # which would otherwise exit with 0, as if the run were done
+            raise SystemExit(128 + signal.SIGTERM) from None
+    if trainer.global_step == 0:
+        trainer.save_checkpoint(last_checkpoint(run_dir), weights_only=False)
+    return trainer
+
+
+def evaluate(stage: str, layers: Sequence[Layer], ckpt_path: str) -> dict[str, float]:
+    merged, module = _restored(layers, ckpt_path)
+    data = QueryData(module.model, merged.config.data, merged.config.seed)
+    trainer = build_trainer(merged, [])
+    with sharing_cores(trainer):
+        (metrics,) = (trainer.validate if stage == "validate" else trainer.test)(module, data)
+    return dict(metrics)
+
+
+def predict(
+    layers: Sequence[Layer], ckpt_path: str, queries: str, output: str, carry: Sequence[str] = ()
+) -> AnswerJob | None:
+    """Returns the finished job on rank 0."""
+    merged, module = _restored(layers, ckpt_path)
+    variables = module.model.variables
+    weights = [float(weight.double().sum()) for weight in module.student.state_dict().values()]
+    recipe = repr([module.model.fingerprint, weights, {**asdict(merged.config), "trainer": None}])
+    job = AnswerJob(
+        lambda: query_batches(queries, variables, PREDICT_BATCH, carry), variables, output, recipe
+    )
+    trainer = build_trainer(merged, [AnswerWriter(job)])
+    with sharing_cores(trainer):
+        batches = _UnfinishedBatches(job, trainer, len(variables))
+        trainer.predict(module, batches, return_predictions=False)
+    return job if trainer.is_global_zero else None
+
+
+class _UnfinishedBatches:
+    """This rank's batches. A rank with none gets an empty one, so that it meets the others."""
+
+    def __init__(self, job: AnswerJob, trainer: Trainer, width: int) -> None:
+        self.job, self.trainer, self.width = job, trainer, width
+
+    def _indices(self) -> list[int]:
+        return self.job.unfinished(self.trainer.global_rank, self.trainer.world_size)
+
+    def __len__(self) -> int:
+        return max(1, len(self._indices()))
+
+    def __iter__(self) -> Iterator[tuple[int, Array]]:
+        indices = self._indices()
+        nothing = -1, np.empty((0, self.width), np.int16)
+        return self.job.batches(indices) if indices else iter([nothing])
+
+
+def _restored(layers: Sequence[Layer], ckpt_path: str) -> tuple[Merged[RunConfig], StudentModule]:
+    merged, checkpoint = configure(layers, ckpt_path)
+    assert checkpoint is not None
+    return merged, StudentModule(checkpoint.model, checkpoint.student, merged.config)
+
+
+def _claim_run_dir(config: RunConfig, ckpt_path: str | None) -> Path:
+    if config.run_dir is None:
+        raise InputError("expected --run_dir, the folder for this run's files")
+    last = last_checkpoint(config.run_dir)
+    if last.exists() and not (ckpt_path and last.parent.samefile(Path(ckpt_path).parent)):
+        raise InputError(
+            f"{config.run_dir} already holds a run; choose another --run_dir, "
+            f"or resume it with --ckpt_path {last}"
+        )
+    return Path(config.run_dir)
+
+
+def _model_to_fit(config: RunConfig, checkpoint: Checkpoint | None) -> Model:
+    if config.model_file:
+        model = load_model(config.model_file)
+    elif checkpoint:
+        model, config.model_file = checkpoint.model, checkpoint.config["model_file"]
+    else:
+        raise InputError("expected --model_file, the model to train for")
+    assert config.run_dir is not None
+    require_writable(last_checkpoint(config.run_dir))
+    return model
+
+
+def _require_same_run(config: RunConfig, checkpoint: Checkpoint, data: QueryData) -> None:
+    if data.model.fingerprint != checkpoint.model.fingerprint:
+        raise InputError(f"cannot resume: {config.model_file} is not the model in the checkpoint")
+    if data.fingerprint != checkpoint.data_fingerprint:
+        raise InputError(
+            "cannot resume: the training rows, their masks or the seed differ from the checkpoint's"
+        )
+    if config.training.algorithm != checkpoint.config["training"]["algorithm"]:
+        raise InputError("cannot resume: training.algorithm differs from the checkpoint's")
