@@ -19,7 +19,7 @@ def build_parser() -> ArgumentParser:
     _add_training(commands)
     demo = _command(commands, "demo", "demo.demo", "train on digits and compare the methods")
     demo.add_argument("--output", default="runs/demo", metavar="DIR", help="default: runs/demo")
-    demo.add_argument("--epochs", type=int, default=6, help="default: 6")
+    demo.add_argument("--samples", type=int, default=8192, help="training queries; default: 8192")
     return parser
 
 

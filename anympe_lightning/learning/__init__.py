@@ -1,0 +1,1 @@
+"""Learn models from rows, and repair them from local estimates."""

@@ -1,0 +1,56 @@
+"""LearnSPN, by DeeProb-kit."""
+
+import io
+import json
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from anympe_lightning.compiled import Array
+from anympe_lightning.errors import InputError
+from anympe_lightning.formats.deeprob import with_names
+from anympe_lightning.learning.statistics import g_statistics
+from anympe_lightning.variables import Variables
+
+G_PER_DEGREE_OF_FREEDOM = 15.0  # for two binary variables, a significance of 1e-4
+
+
+def learn_spn(
+    rows: Array, variables: Variables, seed: int = 0, min_rows: int | None = None
+) -> dict[str, Any]:
+    """A DeeProb-kit JSON document. Slices of fewer than `min_rows` rows are fully factorised."""
+    try:
+        from deeprob.spn.algorithms.structure import prune
+        from deeprob.spn.learning.learnspn import learn_spn as learn
+        from deeprob.spn.structure.io import save_spn_json
+        from deeprob.spn.structure.leaf import Bernoulli, Categorical
+    except ImportError:
+        raise InputError(
+            "learning an SPN needs deeprob-kit: run `pip install deeprob-kit==1.1.0`, "
+            "or install this package with its `spn` extra"
+        ) from None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # k-means complains of slices whose rows are all alike
+        root = learn(
+            rows.astype(np.float32),
+            [Bernoulli if size == 2 else Categorical for size in variables.sizes],
+            [list(range(size)) for size in variables.sizes],
+            split_cols=_independent_groups,
+            min_rows_slice=min_rows or max(64, len(rows) // 100),
+            random_state=seed,
+            verbose=False,
+        )
+    text = io.StringIO()
+    save_spn_json(prune(root, copy=False), text)
+    return with_names(json.loads(text.getvalue()), variables)
+
+
+def _independent_groups(data: Array, leaves: Any, domains: list[list[int]], *_: Any) -> Array:
+    """All G-tests in one matrix product; DeeProb-kit's own splits test a pair at a time."""
+    sizes = np.array([len(domain) for domain in domains])
+    freedom = np.maximum(np.outer(sizes - 1, sizes - 1), 1)
+    critical = freedom + (G_PER_DEGREE_OF_FREEDOM - 1) * np.sqrt(freedom)
+    dependent = g_statistics(data.astype(np.int64), sizes) > critical
+    return connected_components(dependent, directed=False)[1]

@@ -1,0 +1,35 @@
+# The paper's settings for Markov networks (appendices A.1, A.3 and B.2). For SSMP add
+# --training.algorithm ssmp. The paper gives no figure for the lines marked "ours"; it picks
+# alpha by cross-validation from 0.001, 0.01, ..., 1000.
+version: 1
+data:
+  batch_size: 512
+  samples: 8000
+  held_out_samples: 1000
+  one_chain: true
+student:
+  hidden: [512]
+  dropout: 0.1  # ours
+  feature_rounds: 0
+training:
+  algorithm: guide
+  learning_rate: 0.001  # ours
+  weight_decay: 0
+  plateau_factor: 0.9
+  alpha: 0.01  # ours
+  student_steps: 1
+  polish: []
+  teacher:
+    steps: 100
+    learning_rate: 0.001  # ours
+    alpha: ${training.alpha}
+    temperature: 0
+itself:
+  steps: 100
+  learning_rate: 0.001  # ours
+  alpha: ${training.alpha}
+  temperature: 0
+  group_size: 512
+method: itself
+trainer:
+  max_epochs: 20

@@ -1,0 +1,31 @@
+"""Rebuild the demo's circuit and held-out digits: `make digits`.
+
+The images are scikit-learn's copy of "Optical Recognition of Handwritten Digits" (E. Alpaydin and
+C. Kaynak, UCI Machine Learning Repository, CC BY 4.0), thresholded to black and white.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+from anympe_lightning.formats.answer_files import write_batches
+from anympe_lightning.formats.files import writing
+from anympe_lightning.learning.spn import learn_spn
+from anympe_lightning.variables import Variables
+
+FOLDER = Path(__file__).parents[1] / "anympe_lightning" / "data"
+HELD_OUT = 256
+
+
+def main() -> None:
+    rows = np.random.default_rng(0).permutation(load_digits().data >= 8).astype(np.int16)
+    variables = Variables([2] * 64)
+    with writing(FOLDER / "digits.spn.json.gz") as file:
+        json.dump(learn_spn(rows[HELD_OUT:], variables, min_rows=48), file)
+    write_batches(FOLDER / "digits.test.csv.gz", variables, [(rows[:HELD_OUT], {})])
+
+
+if __name__ == "__main__":
+    main()

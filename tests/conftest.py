@@ -1,0 +1,51 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MPLBACKEND="Agg")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process and return what it printed."""
+    from anympe_lightning.cli import main
+
+    def run_command(*words):
+        capsys.readouterr()
+        main([str(word) for word in words])
+        return capsys.readouterr().out
+
+    return run_command
+
+
+@pytest.fixture
+def refused(run, capsys):
+    """Run a command that must fail with one message, and return the message."""
+
+    def run_refused(*words):
+        with pytest.raises(SystemExit) as caught:
+            run(*words)
+        assert caught.value.code == 1
+        (message,) = [m for m in capsys.readouterr().err.splitlines() if m.startswith("error: ")]
+        return message
+
+    return run_refused

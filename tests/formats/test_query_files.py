@@ -1,0 +1,115 @@
+import csv
+import re
+
+import numpy as np
+import pytest
+
+from anympe_lightning import InputError
+from anympe_lightning.answers import judge
+from anympe_lightning.formats.answer_files import write_batches
+from anympe_lightning.formats.query_files import read_queries
+from anympe_lightning.variables import Variables
+from tests.formats.test_model_files import garbled
+
+VARIABLES = Variables([2, 3, 2], ["rain", "wind speed", "x"], [["no", "yes"], "012", "01"])
+CLEAN = "rain,wind speed,x\nyes,,1\n,,\nno,2,\n"
+EXPECTED = [[1, -1, 1], [-1, -1, -1], [0, 2, -1]]
+
+
+def read(tmp_path, text, variables=VARIABLES, **options):
+    (tmp_path / "q.csv").write_bytes(text.encode())
+    return read_queries(tmp_path / "q.csv", variables, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.upper(),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", "\r"),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Weather queries\n\n" + CLEAN,
+        "Weather queries,,\n,,\n" + CLEAN,
+        "Weather, by station, in May\nExported:,Monday\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.split("\n", 1)[1],
+        "Weather queries\n" + CLEAN.split("\n", 1)[1],
+        "x,rain,wind speed\n1.0,yes,?\nNA,NaN,n/a\n,no,2.0",
+        'rain;wind speed;x\n"yes";;1,0\n;;\nno;2,00;\n',
+        "rain,wind speed,x\nyes,,TRUE\n,,\nno,2,\n",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text):
+    assert read(tmp_path, text).evidence.tolist() == EXPECTED
+
+
+def test_absent_columns_are_unknown_and_no_query_is_dropped(tmp_path):
+    assert read(tmp_path, "x\n1\n\n0\n").evidence.tolist() == [[-1, -1, 1], [-1] * 3, [-1, -1, 0]]
+    assert read(tmp_path, ",,\nyes,,\nno,1,1\n").evidence[:, 0].tolist() == [-1, 1, 0]
+
+
+def test_ids_are_carried_as_written(tmp_path):
+    queries = read(tmp_path, "ID,x,site\n007,1,a\n008,,b\n", carry=["site"])
+    assert {k: v.tolist() for k, v in queries.carried.items()} == {
+        "ID": ["007", "008"],
+        "site": ["a", "b"],
+    }
+
+
+def test_a_label_beats_a_mark_for_unknown(tmp_path):
+    variables = Variables([3, 2], ["region", "b"], [["EU", "NA", "eu"], "01"])
+    assert read(tmp_path, "region,b\nNA,NA\neu,\n", variables).evidence.tolist() == [
+        [1, -1],
+        [2, -1],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "found an empty file"),
+        (CLEAN + "maybe,1,1\n", "line 5, column rain: expected one of no, yes"),
+        (CLEAN + "no,1.5,1\n", "line 5, column wind speed: expected one of 0, 1, 2"),
+        (CLEAN + "no,1\n", "line 5: expected 3 cells, found 2"),
+        (CLEAN + "no,1,1,1\n", "line 5: expected 3 cells, found 4"),
+        (CLEAN + '"no,1,1\n', "malformed CSV"),
+        ("rain,snow\nyes,1\n", "line 1: column 2: expected a variable of the model"),
+        ("a,b,c\nyes,1,1\n", "line 1: column 1: expected a variable of the model"),
+        ("rain,RAIN\nyes,no\n", "occurs twice"),
+        ("rain,,x\nyes,1,1\n", "line 2: column 2 has no name"),
+        ("yes,1\n", "line 1: expected a header that names variables, or 3 cells"),
+        ("maybe,,\nyes,1,1\n", "line 1, column rain"),
+    ],
+)
+def test_faults_name_the_line_and_column(tmp_path, text, message):
+    with pytest.raises(InputError, match="q.csv: .*" + re.escape(message)):
+        read(tmp_path, text)
+
+
+def test_fuzzed_queries_are_read_or_refused(tmp_path):
+    rng, refusals = np.random.default_rng(0), 0
+    for _ in range(400):
+        try:
+            assert (read(tmp_path, garbled(CLEAN, rng)).evidence < VARIABLES.sizes).all()
+        except InputError:
+            refusals += 1
+    assert 40 < refusals < 400
+
+
+def test_formulas_stay_text_and_read_back(tmp_path):
+    variables = Variables([4, 2], ["=cmd()", "status"], [["@a", "+b", "-1", "'=c"], ["a,b", 'q"']])
+    rows = np.array([[0, 0], [1, 1], [2, 0], [3, 1]], np.int16)
+    answers = judge(rows, rows, np.zeros(4), np.full(4, np.nan))
+    write_batches(
+        tmp_path / "a.csv", variables, [(answers, {"id": np.array(["=1", "2", "3", "4"])})]
+    )
+    table = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
+    assert table[0] == ["id", "'=cmd()", "status", "log_score", "upper_bound", "mpe_status"]
+    assert [line[1] for line in table[1:]] == ["'@a", "'+b", "-1", "''=c"]
+    assert table[1][0] == "'=1"
+    assert (read_queries(tmp_path / "a.csv", variables).evidence == rows).all()

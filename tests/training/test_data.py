@@ -1,0 +1,66 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+
+from anympe_lightning.training.config import DataSettings
+from anympe_lightning.training.data import QueryData
+from anympe_lightning.training.labels import LabelDatabase
+from anympe_lightning.training.packing import pack, unpack
+from anympe_lightning.variables import Variables
+from tests.truth import grid, seeds
+
+
+def unknown_cells(**settings):
+    data = QueryData(grid(5), DataSettings(samples=300, **settings), seed=1)
+    unknown = data.training_batch(np.arange(300)).evidence.numpy() < 0
+    assert ((data.training_batch(np.array([7, 3])).evidence.numpy() < 0) == unknown[[7, 3]]).all()
+    return unknown
+
+
+def test_masks_have_one_ratio_a_range_or_a_fixed_partition():
+    fixed = unknown_cells(query_ratio=0.4)
+    assert set(fixed.sum(1)) == {10}
+    assert np.abs(fixed.mean(0) - 0.4).max() < 0.1
+    assert set(unknown_cells(query_ratio=[0.2, 0.4]).sum(1)) == set(range(5, 11))
+    assert set(np.nonzero(unknown_cells(query_variables=["x3", "X9"]))[1]) == {3, 9}
+
+
+@pytest.mark.parametrize("ranks", [1, 3, 7])
+def test_ranks_cover_every_query_in_equal_steps(ranks):
+    data = QueryData(grid(3), DataSettings(samples=50, held_out_samples=9, batch_size=4), seed=0)
+    ids, shapes, held_out = [], set(), 0
+    for rank in range(ranks):
+        data.trainer = SimpleNamespace(global_rank=rank, world_size=ranks)
+        batches, held = list(data.train_dataloader()), data.val_dataloader()
+        ids += [int(i) for batch in batches for i in batch.ids]
+        shapes.add((len(held), *(len(batch.ids) for batch in batches)))
+        held_out += sum(map(len, held.parts))
+    assert (set(ids), len(shapes), held_out) == (set(range(50)), 1, 9)
+
+
+@given(seed=seeds)
+def test_packing_loses_nothing(seed):
+    rng = np.random.default_rng(seed)
+    largest, width = int(rng.choice([1, 2, 7, 8, 300])), int(rng.integers(1, 20))
+    rows = torch.tensor(rng.integers(largest + 1, size=(5, width)))
+    assert torch.equal(unpack(pack(rows, largest), width), rows)
+
+
+@given(seed=seeds)
+def test_the_database_keeps_the_best_offer_for_each_id(seed):
+    rng, database, best = np.random.default_rng(seed), LabelDatabase(6, Variables([5] * 3)), {}
+    for _ in range(4):
+        ids, rows, scores = (
+            rng.integers(6, size=8),
+            rng.integers(5, size=(8, 3)),
+            rng.normal(size=8),
+        )
+        database.offer(*map(torch.tensor, (ids, rows, scores)))
+        for name, row, score in zip(ids, rows.tolist(), scores, strict=True):
+            best[name] = max(best.get(name, (-np.inf, [])), (score, row))
+    for name, (score, row) in best.items():
+        assert database.log_score[name] == score
+        assert database.lookup(torch.tensor([name])).tolist() == [row]
