@@ -23,9 +23,11 @@ def one_of(default: Any, choices: Iterable[str]) -> Any:
 
 @dataclass
 class StudentSettings:
-    hidden: list[int] = bounded([256, 256], 1)
-    dropout: float = bounded(0.0, 0, 0.99)
-    feature_rounds: int = bounded(16, 0)  # mean-field rounds; 0 is the paper's plain network
+    hidden: list[int] = bounded([512], 1)
+    dropout: float = bounded(0.2, 0, 0.99)
+    # Mean-field rounds before and after the network. With none, it is the paper's plain network.
+    feature_rounds: int = bounded(16, 0)
+    output_rounds: int = bounded(8, 0)
 
 
 @dataclass

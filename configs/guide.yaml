@@ -1,10 +1,21 @@
 # GUIDE with the settings that did best across circuits, networks and MADEs.
+# `anympe fit --config configs/guide.yaml --print_config` shows every setting.
 version: 1
+data:
+  samples: 16384
+  batch_size: 512
 student:
-  hidden: [256, 256]
+  hidden: [512]
+  dropout: 0.2
   feature_rounds: 16
+  output_rounds: 8
 training:
   algorithm: guide
+  learning_rate: 0.001
+  weight_decay: 1.0
+  student_steps: 2
+  teacher:
+    steps: 5
 trainer:
-  max_epochs: 8
+  max_epochs: 4
   max_time: "00:00:04:00"  # days:hours:minutes:seconds

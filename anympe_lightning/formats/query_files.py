@@ -38,23 +38,25 @@ def read_queries(path: PathLike, variables: Variables, carry: Sequence[str] = ()
 def _find_header(
     lines: Iterator[Line], variables: Variables, carry: Sequence[str]
 ) -> tuple[Columns, Iterator[Line]]:
-    """The header is the first line that names a variable. Only titles may stand above it."""
+    """The header is the line above the data that names the most variables; titles may precede it."""
     head, names = list(islice(lines, HEAD_LINES)), Lookup(variables.names)
     if not head:
         raise InputError("expected a header or rows, found an empty file")
-    first = len(head)
-    for place, line in enumerate(head):
-        named = sum(names.find(cell) is not None for cell in line.cells)
-        is_data = _is_data(line, variables)
-        if named > is_data * len(line.cells) / 2:
-            with located(f"line {line.number}"):
-                columns = Columns(line.cells, variables, carry, "line")
-            return columns, chain(head[place + 1 :], lines)
-        if not _is_title(line) or is_data:
-            first = min(first, place)
-            if line.filled and not _is_title(line):
-                break
-    line = head[first if first < len(head) else 0]
+    named = []
+    for line in head:
+        count = sum(names.find(cell) is not None for cell in line.cells)
+        if line.filled and count < len(line.cells) and _is_data(line, variables):
+            break
+        named.append(count)
+    if any(named):
+        place = named.index(max(named))
+        with located(f"line {head[place].number}"):
+            columns = Columns(head[place].cells, variables, carry, "line")
+        return columns, chain(head[place + 1 :], lines)
+    first = 0
+    while first < len(head) - 1 and _is_title(head[first]) and not _is_data(head[first], variables):
+        first += 1
+    line = head[first]
     with located(f"line {line.number}"):
         if all(_is_words(cell) for cell in line.cells) and not _is_data(line, variables):
             Columns(line.cells, variables, carry, "line")  # says which name it does not know
@@ -71,8 +73,12 @@ def _is_words(cell: str) -> bool:
 
 
 def _is_title(line: Line) -> bool:
-    starts_with_words = _is_words(line.cells[0])
-    return not line.filled or (starts_with_words and (line.filled == 1 or line.cells[0][0] == "#"))
+    """Words alone on a line, unlike a row, which has all its separators."""
+    return (
+        not line.filled
+        or line.cells[0].startswith("#")
+        or (len(line.cells) == 1 and _is_words(line.cells[0]))
+    )
 
 
 def _is_data(line: Line, variables: Variables) -> bool:

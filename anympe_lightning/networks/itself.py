@@ -32,10 +32,12 @@ class TunedNetwork:
         with gradients_allowed():
             layers = copy.deepcopy(student.layers).eval().requires_grad_()
             frozen = max(0, len(layers) - (settings.layers or len(layers)))
-            self.layers, self.prior = layers[frozen:], features.prior.clone()
+            self.layers = layers[frozen:]
             with torch.no_grad():
                 self.inputs = layers[:frozen](features.inputs.clone()).detach()
-                self.logits = self.prior + self.layers(self.inputs)
+                output = self.layers(self.inputs)
+                self.logits = student.conclude(batch, features.prior + output)
+                self.prior = self.logits - output  # so that tuning starts at the student's answer
             self.optimizer = torch.optim.Adam(
                 self.layers.parameters(), settings.learning_rate, fused=True
             )

@@ -11,6 +11,7 @@ from anympe_lightning.networks.objective import MeanField, Objective, QueryBatch
 from anympe_lightning.settings import StudentSettings
 
 FEATURE_TEMPERATURES = (0.4, 0.1)
+OUTPUT_TEMPERATURES = (0.2, 0.05)
 
 
 class Features(NamedTuple):
@@ -25,6 +26,7 @@ class Student(nn.Module):
         super().__init__()
         self.objective = Objective(model)
         self.temperatures = np.geomspace(*FEATURE_TEMPERATURES, settings.feature_rounds).tolist()
+        self.cooling = np.geomspace(*OUTPUT_TEMPERATURES, settings.output_rounds).tolist()
         encoding = self.objective.encoding
         width = encoding.input_count + (encoding.logit_count if self.temperatures else 0)
         self.layers = nn.Sequential()
@@ -60,3 +62,15 @@ class Student(nn.Module):
 
     def forward(self, features: Features) -> Tensor:
         return features.prior + self.layers(features.inputs)
+
+    @torch.no_grad()
+    def conclude(self, batch: QueryBatch, logits: Tensor) -> Tensor:
+        """From the network's logits to those of a single pass.
+
+        Training on labels teaches each variable's marginal, and marginals from several good
+        answers need not fit together. The closing rounds make them agree.
+        """
+        field = MeanField(batch, logits)
+        for temperature in self.cooling:
+            field.step(temperature)
+        return field.logits

@@ -23,7 +23,7 @@ Stage = Callable[[Student, QueryBatch, Features], torch.Tensor]
 
 def single_pass(model: Model, evidence: Array, options: Options) -> Answers:
     def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
-        return batch.rows(student(features))
+        return batch.rows(student.conclude(batch, student(features)))
 
     return _in_groups(stage, model, evidence, options)
 
@@ -37,7 +37,7 @@ def itself(model: Model, evidence: Array, options: Options) -> Answers:
 
 def itself_per_query(model: Model, evidence: Array, options: Options) -> Answers:
     def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
-        logits = student(features)
+        logits = student.conclude(batch, student(features))
         return anneal_logits(batch, logits, BestAnswers(batch, logits), options.per_query).rows
 
     return _in_groups(stage, model, evidence, options)

@@ -20,7 +20,7 @@ class DataSettings:
     test: str | None = None
     query_ratio: Any = bounded(None, 1e-9, 1)  # one ratio, [low, high], or None for every ratio
     query_variables: list[str] | None = None  # a fixed partition instead
-    samples: int = bounded(8192, 1)
+    samples: int = bounded(16384, 1)
     held_out_samples: int = bounded(256, 1)
     one_chain: bool = False
     batch_size: int = bounded(512, 1)
@@ -30,12 +30,13 @@ class DataSettings:
 class TrainingSettings:
     algorithm: str = one_of("guide", ["guide", "ssmp"])
     learning_rate: float = bounded(1e-3, 0)
-    weight_decay: float = bounded(0.0, 0)
+    weight_decay: float = bounded(1.0, 0)
     plateau_factor: float = bounded(0.9, 1e-6, 0.999999)
     plateau_patience: int = bounded(1, 0)
     alpha: float = bounded(0.0, 0)  # SSMP's entropy penalty; GUIDE's is the teacher's
-    student_steps: int = bounded(4, 1)
-    teacher: ItselfSettings = field(default_factory=lambda: ItselfSettings(steps=10))
+    student_steps: int = bounded(2, 1)
+    teacher: ItselfSettings = field(default_factory=lambda: ItselfSettings(steps=5))
+    per_query: PerQuerySettings = field(default_factory=lambda: PerQuerySettings(steps=60))
     polish: list[str] = one_of(["itself_per_query"], ["itself_per_query"])
 
 

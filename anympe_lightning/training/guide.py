@@ -42,5 +42,5 @@ class Guide(StudentModule):
         best = teacher.run()
         self.log("train/teacher_loss", batch.loss(teacher.logits, settings.teacher.alpha).mean())
         if "itself_per_query" in settings.polish:
-            anneal_logits(batch, teacher.logits, best, self.config.itself_per_query)
+            anneal_logits(batch, teacher.logits, best, settings.per_query)
         return best

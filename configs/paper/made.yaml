@@ -9,6 +9,7 @@ student:
   hidden: [512]
   dropout: 0.1  # ours
   feature_rounds: 0
+  output_rounds: 0
 training:
   algorithm: guide
   learning_rate: 0.001  # ours

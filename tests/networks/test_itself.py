@@ -18,7 +18,7 @@ EVIDENCE = hide_cells(np.zeros((150, 36), np.int16), np.arange(150), (0.5, 0.9),
 
 
 def plain_student():
-    return Student(MODEL, StudentSettings([32, 32], dropout=0.2, feature_rounds=0))
+    return Student(MODEL, StudentSettings([32, 32], dropout=0.2, feature_rounds=0, output_rounds=0))
 
 
 def tuned(**settings):

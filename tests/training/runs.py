@@ -14,8 +14,8 @@ from tests.truth import ROOT, random_circuit
 KNOWN = random_circuit(4, count=7, zeros=0)
 TINY = """
 data: {samples: 128, held_out_samples: 50, batch_size: 32}
-student: {hidden: [32], feature_rounds: 0, dropout: 0.1}
-training: {learning_rate: 0.01, teacher: {steps: 3}}
+student: {hidden: [32], feature_rounds: 0, output_rounds: 0, dropout: 0.1}
+training: {learning_rate: 0.01, weight_decay: 0, teacher: {steps: 3}, per_query: {steps: 10}}
 itself: {steps: 10}
 itself_per_query: {steps: 10}
 trainer: {max_epochs: 2, accelerator: cpu, enable_progress_bar: false}

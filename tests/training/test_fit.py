@@ -18,7 +18,9 @@ from tests.truth import ROOT
 def test_training_beats_the_untrained_student(run, tmp_path, algorithm):
     run(*fit_words(tmp_path), "--training.algorithm", algorithm, "--trainer.max_epochs", 4)
     queries = KNOWN.queries(200)
-    untrained = Options(student=Student(KNOWN.model, StudentSettings([32], feature_rounds=0)))
+    untrained = Options(
+        student=Student(KNOWN.model, StudentSettings([32], feature_rounds=0, output_rounds=0))
+    )
     before = run_method("single_pass", KNOWN.model, queries, untrained).log_score.mean()
     predictor = Predictor.load(tmp_path / "run/checkpoints/last.ckpt")
     after = predictor.predict(queries, "single_pass").log_score.mean()
