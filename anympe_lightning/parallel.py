@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -37,15 +38,37 @@ def limit_threads(count: int) -> Iterator[None]:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(threads, initializer=lambda: setattr(_local, "limit", 1))
+    return ThreadPoolExecutor(threads)
 
 
 def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`work` on every item, in order. Work nested inside it stays on its own thread."""
-    items, threads = list(items), thread_count()
-    if threads == 1 or len(items) <= 1:
-        return [work(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(work, items))
+    """`work` on every item, with the results in order. Work nested inside it stays on its thread."""
+    pending, threads = deque(enumerate(items)), thread_count()
+    if threads == 1 or len(pending) <= 1:
+        return [work(item) for _, item in pending]
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        try:
+            with limit_threads(1):
+                while True:
+                    try:
+                        place, item = pending.popleft()
+                    except IndexError:
+                        return
+                    results[place] = work(item)
+        finally:
+            pending.clear()  # after an error or Ctrl-C, the other threads start nothing new
+
+    pool = _pool(threads - 1, os.getpid())
+    others = [pool.submit(drain) for _ in range(min(threads, len(pending)) - 1)]
+    try:
+        drain()
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+    return [results[place] for place in range(len(results))]
 
 
 def run_slices(

@@ -93,9 +93,21 @@ class BestAnswers:
         self._batch = batch
         self.rows = batch.rows(logits)
         self.log_score = batch.relaxation.log_score(self.rows)
+        self._previous = self.rows.clone()
 
     def offer(self, logits: Tensor) -> None:
         rows = self._batch.rows(logits)
-        log_score = self._batch.relaxation.log_score(rows)
+        if rows.is_cpu:  # few rows change in a step, but picking them would make a GPU wait
+            changed = (rows.numpy() != self._previous.numpy()).any(1).nonzero()[0]
+            self._previous = rows
+            if len(changed) == 0:
+                return
+            log_score = torch.full_like(self.log_score, -torch.inf)
+            log_score[changed] = self._batch.relaxation.log_score(rows[changed])
+        else:
+            log_score = self._batch.relaxation.log_score(rows)
+        self.keep_better(rows, log_score)
+
+    def keep_better(self, rows: Tensor, log_score: Tensor) -> None:
         torch.where((log_score > self.log_score)[:, None], rows, self.rows, out=self.rows)
         torch.maximum(log_score, self.log_score, out=self.log_score)

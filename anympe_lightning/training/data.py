@@ -157,7 +157,8 @@ class ShuffledBatches:
         (rank, ranks), count = self.data.shard, self.data.query_count
         order = np.random.default_rng([self.data.seed, self.epoch]).permutation(count)
         ours = np.resize(order, -(-count // ranks) * ranks)[rank::ranks].copy()
-        return map(self.data.training_batch, np.array_split(ours, len(self)))
+        # A generator, since Lightning makes the first iterator before it announces the epoch.
+        yield from map(self.data.training_batch, np.array_split(ours, len(self)))
 
 
 class HeldOutBatches:

@@ -53,6 +53,8 @@ def build_trainer(
         with located(merged.place(f"trainer.{key}")):
             if key not in inspect.signature(Trainer.__init__).parameters:
                 raise InputError("Lightning's Trainer has no such setting")
+            if key.endswith(("_epochs", "_steps", "_batches", "_nodes")) and isinstance(value, str):
+                raise InputError(f"expected a number, found {value!r}")
             arguments[key] = _instantiate(value)
     if str(arguments.get("precision", 32)) not in ("32", "32-true", "bf16-mixed"):
         raise merged.error("trainer.precision", "expected 32-true or bf16-mixed: scores stay exact")
