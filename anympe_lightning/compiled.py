@@ -21,7 +21,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A kernel that allocates nothing. It counts no references, which in inner loops costs 10x."""
-    return numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(nogil=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 @helper
@@ -77,3 +77,14 @@ def draw(stream: Array, weights: Array, start: int, stop: int) -> int:
             if remaining < 0:
                 break
     return chosen - start
+
+
+@kernel
+def with_room(array: Array, needed: int) -> Array:
+    """The array itself, or a longer copy if it has fewer than `needed` entries."""
+    if needed <= len(array):
+        return array
+    longer = np.empty(2 * needed, array.dtype)
+    for index in range(len(array)):
+        longer[index] = array[index]
+    return longer

@@ -48,17 +48,23 @@ def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
         return [work(item) for _, item in pending]
     results: dict[int, Result] = {}
 
+    failed = threading.Event()
+
     def drain() -> None:
+        _local.failed = failed
         try:
             with limit_threads(1):
-                while True:
+                while not failed.is_set():
                     try:
                         place, item = pending.popleft()
                     except IndexError:
                         return
                     results[place] = work(item)
+        except BaseException:
+            failed.set()
+            raise
         finally:
-            pending.clear()  # after an error or Ctrl-C, the other threads start nothing new
+            _local.failed = None
 
     pool = _pool(threads - 1, os.getpid())
     others = [pool.submit(drain) for _ in range(min(threads, len(pending)) - 1)]
@@ -69,6 +75,12 @@ def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
     for other in others:
         other.result()
     return [results[place] for place in range(len(results))]
+
+
+def interrupted() -> bool:
+    """Whether the `run_each` that this thread serves has failed, so that long work should stop."""
+    failed = getattr(_local, "failed", None)
+    return failed is not None and failed.is_set()
 
 
 def run_slices(

@@ -72,3 +72,11 @@ class Model(ABC):
         if (rows < 0).any():
             column = self.variables.names[np.argwhere(rows < 0)[0, 1]]
             raise InputError(f"a {self.kind} cannot sum variables out, and {column} has no value")
+
+
+def mean_coupling(state_scores: Array, variables: Variables) -> float:
+    """The typical spread of a variable's log odds over rows of per-state scores."""
+    odds = state_scores - state_scores[:, variables.offsets[variables.owners]]
+    spread = odds.astype(float).std(0)
+    coupled = spread[spread > 1e-3]
+    return float(f"{np.median(coupled):.2g}") if len(coupled) else 1.0

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from anympe_lightning.models.base import Model
+from anympe_lightning.models.base import Model, mean_coupling
 from anympe_lightning.networks.encoding import encoding_for
 from anympe_lightning.queries import UNKNOWN
 
@@ -31,10 +31,7 @@ class Objective(nn.Module):
         rows = np.random.default_rng(0).integers(sizes, size=(64, len(sizes)))
         # A trace of every state keeps the rows clear of a model's hard zeros.
         points = encoding.indicators(torch.from_numpy(rows)).clamp_(min=1e-3)
-        scores = self.relaxation.state_scores(points).numpy().astype(float)
-        spread = (scores[:, encoding.logit_state] - scores[:, encoding.logit_base]).std(0)
-        coupled = spread[spread > 1e-3]
-        return float(f"{np.median(coupled):.2g}") if len(coupled) else 1.0
+        return mean_coupling(self.relaxation.state_scores(points).numpy(), model.variables)
 
 
 class QueryBatch:

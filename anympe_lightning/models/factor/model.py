@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from anympe_lightning.compiled import Array
-from anympe_lightning.models.base import Model
+from anympe_lightning.models.base import Model, mean_coupling
+from anympe_lightning.models.factor.chain import start_chain
 from anympe_lightning.models.factor import kernels, sampling
 from anympe_lightning.models.factor.tables import build_polynomial, build_tables, replace_zeros
 from anympe_lightning.parallel import run_slices
@@ -37,6 +38,19 @@ class FactorNetwork(Model):
     def softened(self) -> kernels.Tables:
         """Zeros cost more than any one table can gain, yet gradients and chains cross them."""
         return replace_zeros(self.tables, lambda spreads: 2 * spreads.max(initial=0.0) + 5)
+
+    @cached_property
+    def penalised(self) -> kernels.Tables:
+        """One zero costs more than all tables can gain, so maximising first removes zeros."""
+        return replace_zeros(self.tables, lambda spreads: spreads.sum() + 1)
+
+    @cached_property
+    def coupling(self) -> float:
+        """How far its neighbours typically move a variable's log odds: the scale of annealing."""
+        sizes = self.variables.sizes
+        rows = np.random.default_rng(0).integers(sizes, size=(16, len(sizes)), dtype=np.int16)
+        mild = replace_zeros(self.tables, lambda spreads: 1.0)
+        return mean_coupling(np.array([start_chain(mild, row).field for row in rows]), self.variables)
 
     @cached_property
     def polynomial(self) -> kernels.Polynomial:

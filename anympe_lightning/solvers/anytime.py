@@ -1,0 +1,87 @@
+"""Share the cores and the clock between searches that can be stopped at any step.
+
+A search does the same steps in the same order whatever the limit, and keeps its best answer, so
+more time never makes an answer worse.
+"""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from anympe_lightning.answers import ROUNDING
+from anympe_lightning.compiled import Array, row_stream
+from anympe_lightning.parallel import interrupted, run_each, thread_count
+from anympe_lightning.queries import UNKNOWN
+from anympe_lightning.solvers.options import Options
+
+
+class Search(ABC):
+    """The search for one query. `best` is a complete row from the first step on."""
+
+    default_steps: ClassVar[int]
+
+    def __init__(self, query: Array, start: Array, seed: int) -> None:
+        self.query, self.free = query, np.flatnonzero(query == UNKNOWN)
+        self.stream = row_stream(seed, query)
+        self.has_start = UNKNOWN not in start
+        self.best = np.where(start == UNKNOWN, 0, start).astype(np.int16)
+        self.score, self.bound = -np.inf, np.inf
+
+    @abstractmethod
+    def steps(self) -> Iterator[float]:
+        """Work for ever, or until done. Each yield is a guess at the next step's seconds."""
+
+    def offer(self, row: Array, score: float) -> None:
+        if score > self.score:
+            self.best, self.score = row.copy(), score
+
+    @property
+    def proved(self) -> bool:
+        slack = ROUNDING * (1 + abs(self.score)) if self.score > -np.inf else 0.0
+        return self.score + slack >= self.bound
+
+
+def run_searches(
+    make: Callable[[Array, Array, int], Search],
+    queries: Array,
+    starts: Array,
+    options: Options,
+    spent: float = 0.0,
+) -> tuple[Array, Array]:
+    """The best rows and bounds. `spent` is the seconds a query that earlier stages took."""
+    rows, bounds = starts.copy(), np.full(len(queries), np.inf)
+    open_rows = np.flatnonzero((queries == UNKNOWN).any(1))
+    if len(open_rows) == 0:
+        return rows, bounds
+    copies, allowance = 1, None
+    if options.time_limit is not None:  # spare cores search the same queries from other seeds
+        copies = max(1, thread_count() // len(open_rows))
+        turns = math.ceil(len(open_rows) / thread_count())
+        allowance = (options.time_limit - spent) * len(open_rows) / turns
+    settled: set[int] = set()
+
+    def work(task: tuple[int, int]) -> tuple[float, float, Array]:
+        (index, copy), began = task, time.perf_counter()
+        search = make(queries[index], starts[index], options.seed + (copy << 32))
+        for done, upcoming in enumerate(search.steps(), 1):
+            if search.proved or index in settled or interrupted():
+                break
+            if allowance is None:
+                if done >= search.default_steps:
+                    break
+            elif time.perf_counter() - began + upcoming >= allowance:
+                break
+        if search.proved:
+            settled.add(index)
+        return search.score, search.bound, search.best
+
+    results = run_each(work, [(index, copy) for index in open_rows for copy in range(copies)])
+    for place, index in enumerate(open_rows):
+        found = results[place * copies : (place + 1) * copies]
+        rows[index] = max(found, key=lambda result: result[0])[2]
+        bounds[index] = min(result[1] for result in found)
+    return rows, bounds

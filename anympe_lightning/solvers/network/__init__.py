@@ -1,0 +1,1 @@
+"""Kernels and searches that work on a model's tables."""
