@@ -22,7 +22,7 @@ from anympe_lightning.queries import hide_cells
 from anympe_lightning.training import runs
 
 DATA = Path(__file__).parents[1] / "data"
-METHODS = ("single_pass", "itself", "itself_per_query", "auto")
+METHODS = ("ml", "seq", "max", "single_pass", "itself", "itself_per_query", "auto")
 RATIO = 0.6
 SHOWN = 12
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from anympe_lightning.solvers import METHODS
 
+SOLVER_OPTIONS = ("seed", "time_limit", "start", "memory_budget_mb", "enumeration_limit")
 SETTINGS_HELP = (
     "Any setting of a config is also a flag, such as --data.query_ratio 0.5 or "
     "--trainer.devices 2. Flags override config files, which override the checkpoint."
@@ -17,6 +18,10 @@ def build_parser() -> ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="")
     _add_training(commands)
+    solve = _command(commands, "solve", "solve.solve", "answer queries with no trained network")
+    solve.add_argument("model", metavar="MODEL")
+    solve.add_argument("queries", nargs="?", metavar="QUERIES", help="default: no evidence")
+    _add_answering(solve)
     demo = _command(commands, "demo", "demo.demo", "train on digits and compare the methods")
     demo.add_argument("--output", default="runs/demo", metavar="DIR", help="default: runs/demo")
     demo.add_argument("--samples", type=int, default=8192, help="training queries; default: 8192")
@@ -58,6 +63,15 @@ def _add_answering(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="ANSWERS")
     parser.add_argument("--method", choices=METHODS, help="default: auto")
     parser.add_argument("--seed", type=int)
+    parser.add_argument(
+        "--start", choices=METHODS, metavar="METHOD", help="search from its answers"
+    )
+    parser.add_argument(
+        "--memory_budget_mb", type=float, help="for one query's tables; default: 1024"
+    )
+    parser.add_argument(
+        "--enumeration_limit", type=int, help="for auto on neural models; default: 1024"
+    )
     parser.add_argument(
         "--time_limit", type=float, help="seconds a query; without it answers are repeatable"
     )

@@ -7,10 +7,11 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from anympe_lightning.callbacks.run_files import last_checkpoint
+from anympe_lightning.cli.parser import SOLVER_OPTIONS
 from anympe_lightning.formats.configs import Layer, file_layer, flag_layers
 from anympe_lightning.training import runs
 
-_NAMED_FLAGS = ("model_file", "run_dir", "data.train", "method", "seed", "time_limit")
+_NAMED_FLAGS = ("model_file", "run_dir", "data.train", "method", *SOLVER_OPTIONS)
 
 
 def _layers(arguments: Namespace) -> list[Layer]:

@@ -21,6 +21,15 @@ from anympe_lightning.queries import Queries
 from anympe_lightning.variables import Variables
 
 
+def batch_size(width: int, time_limit: float | None) -> int:
+    """Small enough to bound memory and the work that an interruption loses.
+
+    It does not depend on the machine, because ITSELF's answers depend on their neighbours.
+    """
+    rows = min(1024, max(16, 2**22 // width))
+    return rows if time_limit is None else min(rows, max(64, int(60 / time_limit)))
+
+
 class AnswerJob:
     """`recipe` stands for all that decides the answers apart from the queries themselves."""
 

@@ -1,9 +1,31 @@
-"""One module a method, all with the signature `options.Solver`."""
+"""One function a method, all with the signature `options.Solver`."""
 
-# Each method's module, imported on use so that `--help` and the compiled solvers need no torch.
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from anympe_lightning.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from anympe_lightning.solvers.options import Solver
+
+# Imported on use, so that `--help` loads nothing and the compiled solvers need no torch.
 METHODS = {
-    "auto": "auto",
-    "single_pass": "neural",
-    "itself": "neural",
-    "itself_per_query": "neural",
+    "auto": "auto.auto",
+    "single_pass": "neural.single_pass",
+    "itself": "neural.itself",
+    "itself_per_query": "neural.itself_per_query",
+    "max": "circuit_baselines.max_product",
+    "ml": "circuit_baselines.ml",
+    "seq": "circuit_baselines.seq",
+    "hill_climb": "hill_climb.hill_climb",
+    "exact": "exact.exact",
+    "aobb": "aobb.aobb",
+    "toulbar2": "toulbar2.toulbar2",
 }
+
+
+def find_solver(method: str) -> "Solver":
+    if method not in METHODS:
+        raise InputError(f"expected a method among {listing(METHODS, 20)}, found {method!r}")
+    module, function = METHODS[method].split(".")
+    return getattr(import_module(f"{__name__}.{module}"), function)

@@ -35,6 +35,13 @@ class Search(ABC):
     def steps(self) -> Iterator[float]:
         """Work for ever, or until done. Each yield is a guess at the next step's seconds."""
 
+    def first_row(self, sizes: Array) -> Array:
+        """A copy of the start; a random completion if there was none."""
+        row = self.best.copy()
+        if not self.has_start:
+            row[self.free] = np.random.default_rng(self.stream).integers(sizes[self.free])
+        return row
+
     def offer(self, row: Array, score: float) -> None:
         if score > self.score:
             self.best, self.score = row.copy(), score

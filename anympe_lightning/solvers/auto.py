@@ -1,16 +1,57 @@
-"""The default method."""
+"""The default: solve exactly what is cheap, and search for the rest."""
+
+import time
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from anympe_lightning.answers import Answers
 from anympe_lightning.compiled import Array
 from anympe_lightning.models.base import Model
-from anympe_lightning.solvers import neural
-from anympe_lightning.solvers.options import Options, scored
+from anympe_lightning.models.factor.model import FactorNetwork
+from anympe_lightning.parallel import run_slices
+from anympe_lightning.queries import SUMMED, UNKNOWN
+from anympe_lightning.solvers.anytime import Search, run_searches
+from anympe_lightning.solvers.circuit.search import CircuitSearch, prove_cheap
+from anympe_lightning.solvers.exact import eliminate_all
+from anympe_lightning.solvers.network import components
+from anympe_lightning.solvers.network.search import NetworkSearch
+from anympe_lightning.solvers.options import Options, scored, starting_rows
+
+CHEAP_MESSAGE, CHEAP_TOTAL = 2.0**19, 2.0**20  # entries; a few milliseconds
 
 
 def auto(model: Model, evidence: Array, options: Options) -> Answers:
-    tuned = neural.itself(model, evidence, options)
-    annealed = neural.itself_per_query(model, evidence, options)
-    better = (tuned.log_score > annealed.log_score)[:, None]
-    return scored(model, evidence, np.where(better, tuned.states, annealed.states))
+    began, rows = time.perf_counter(), evidence.copy()
+    make: Callable[[Array, Array, int], Search]
+    if model.factors:
+        _eliminate_cheap(model.factors, rows, options)
+        make = partial(NetworkSearch, model.factors, options.memory_budget)
+    elif model.circuit:
+        prove_cheap(model.circuit, rows)
+        make = partial(CircuitSearch, model.circuit)
+    else:
+        from anympe_lightning.solvers.black_box import guided_search
+
+        return guided_search(model, evidence, options)
+    hard, bounds = (rows == UNKNOWN).any(1), np.full(len(rows), np.inf)
+    if hard.any():
+        spent, started = (time.perf_counter() - began) / len(rows), time.perf_counter()
+        starts = starting_rows(model, rows[hard], options)
+        spent += (time.perf_counter() - started) / hard.sum()
+        rows[hard], bounds[hard] = run_searches(make, rows[hard], starts, options, spent)
+    return scored(model, evidence, rows, bounds, proved=~hard)
+
+
+def _eliminate_cheap(network: FactorNetwork, rows: Array, options: Options) -> None:
+    total = min(CHEAP_TOTAL, options.memory_budget / 8)
+    run_slices(
+        lambda part: components.solve_narrow(
+            network.tables, rows[part], CHEAP_MESSAGE, total, options.seed
+        ),
+        len(rows),
+        per_thread=8,
+    )
+    if (marginal := (rows == SUMMED).any(1)).any():  # no search can score these
+        rows[marginal] = eliminate_all(network, rows[marginal], options)

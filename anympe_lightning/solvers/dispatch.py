@@ -1,25 +1,21 @@
 """Run a method by its name."""
 
-from importlib import import_module
-
 import numpy as np
 
 from anympe_lightning.answers import Answers, judge
 from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError, listing
+from anympe_lightning.errors import InputError
 from anympe_lightning.models.base import Model
-from anympe_lightning.solvers import METHODS
-from anympe_lightning.solvers.options import Options, Solver
+from anympe_lightning.solvers import find_solver
+from anympe_lightning.solvers.options import Options
 
-
-def find_solver(method: str) -> Solver:
-    if method not in METHODS:
-        raise InputError(f"expected a method among {listing(METHODS, 20)}, found {method!r}")
-    return getattr(import_module(f"anympe_lightning.solvers.{METHODS[method]}"), method)
+TAKE_A_START = ("auto", "hill_climb", "aobb")
 
 
 def run_method(method: str, model: Model, evidence: Array, options: Options) -> Answers:
     solver = find_solver(method)
+    if options.start and method not in TAKE_A_START:
+        raise InputError(f"only {', '.join(TAKE_A_START)} take a start, and {method} does not")
     if len(evidence) == 0:
         return judge(evidence, evidence, np.empty(0), np.empty(0))
-    return solver(model, evidence, options)
+    return solver(model, np.ascontiguousarray(evidence, np.int16), options)

@@ -14,7 +14,7 @@ from anympe_lightning.networks.objective import BestAnswers, QueryBatch
 from anympe_lightning.networks.student import Features, Student
 from anympe_lightning.parallel import run_each
 from anympe_lightning.settings import StudentSettings
-from anympe_lightning.solvers.options import Options, scored
+from anympe_lightning.solvers.options import Options, require_no_sums, scored
 
 CPU_GROUP = 128
 
@@ -57,6 +57,8 @@ def _repeatable(student: Student) -> Iterator[None]:
 
 
 def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) -> Answers:
+    if not model.circuit:
+        require_no_sums(evidence, "a student")
     with gradients_allowed():
         student = options.student or Student(model, StudentSettings(), options.seed)
     on_cpu = student.device.type == "cpu"

@@ -1,8 +1,8 @@
 """The one signature that every method has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from anympe_lightning.answers import Answers, judge
 from anympe_lightning.compiled import Array
 from anympe_lightning.errors import InputError
 from anympe_lightning.models.base import Model
-from anympe_lightning.queries import UNKNOWN
+from anympe_lightning.queries import SUMMED, UNKNOWN
 from anympe_lightning.settings import ItselfSettings, PerQuerySettings
+from anympe_lightning.solvers import find_solver
 
 if TYPE_CHECKING:
     from anympe_lightning.networks.student import Student
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 class Options:
     seed: int = 0
     time_limit: float | None = None  # seconds a query, with every core at work
+    start: str | None = None  # a method whose answers a search begins from
+    memory_budget_mb: float = 1024  # for the tables of one query
+    enumeration_limit: int = 1024  # `auto` enumerates this many completions of a neural model
     student: "Student | None" = None
     itself: ItselfSettings = field(default_factory=ItselfSettings)
     per_query: PerQuerySettings = field(default_factory=PerQuerySettings)
@@ -30,14 +34,47 @@ class Options:
             raise InputError(f"expected a seed from 0 to {2**32 - 1}, found {self.seed}")
         if self.time_limit is not None and not 0 < self.time_limit < np.inf:
             raise InputError(f"expected a time limit above 0 seconds, found {self.time_limit}")
+        if not 0 < self.memory_budget_mb < np.inf:
+            raise InputError(f"expected a memory budget above 0 MB, found {self.memory_budget_mb}")
+
+    @property
+    def memory_budget(self) -> float:
+        return self.memory_budget_mb * 2**20
 
 
 Solver: TypeAlias = Callable[[Model, Array, Options], Answers]
+Form = TypeVar("Form")
 
 
-def scored(model: Model, evidence: Array, states: Array, bound: Array | None = None) -> Answers:
+def scored(
+    model: Model,
+    evidence: Array,
+    states: Array,
+    bound: Array | None = None,
+    proved: Array | bool = False,
+) -> Answers:
     """Answers whose scores come from the model itself, whatever the method computed."""
     log_score = model._log_score(states)
-    bound = np.full(len(states), np.nan) if bound is None else bound
-    settled = ~(evidence == UNKNOWN).any(1)
+    bound = (
+        np.full(len(states), np.nan) if bound is None else np.where(bound < np.inf, bound, np.nan)
+    )
+    settled = proved | ~(evidence == UNKNOWN).any(1)
     return judge(evidence, states, log_score, np.where(settled, log_score, bound))
+
+
+def starting_rows(model: Model, evidence: Array, options: Options) -> Array:
+    """The answers of `options.start`. Cells stay unknown where there are none."""
+    if options.start is None:
+        return evidence
+    return find_solver(options.start)(model, evidence, replace(options, start=None)).states
+
+
+def require(form: Form | None, method: str, kind: str, model: Model) -> Form:
+    if form is None:
+        raise InputError(f"the method {method} needs a {kind}, and this model is a {model.kind}")
+    return form
+
+
+def require_no_sums(evidence: Array, method: str) -> None:
+    if SUMMED in evidence:
+        raise InputError(f"{method} cannot sum variables out of this model")

@@ -37,7 +37,7 @@ class TrainingSettings:
     student_steps: int = bounded(2, 1)
     teacher: ItselfSettings = field(default_factory=lambda: ItselfSettings(steps=5))
     per_query: PerQuerySettings = field(default_factory=lambda: PerQuerySettings(steps=60))
-    polish: list[str] = one_of(["itself_per_query"], ["itself_per_query"])
+    polish: list[str] = one_of(["itself_per_query"], ["itself_per_query", "auto"])
 
 
 @dataclass
@@ -52,4 +52,7 @@ class RunConfig:
     itself_per_query: PerQuerySettings = field(default_factory=PerQuerySettings)
     method: str | None = one_of(None, METHODS)
     time_limit: float | None = bounded(None, 1e-9)
+    start: str | None = one_of(None, METHODS)
+    memory_budget_mb: float = bounded(1024.0, 1e-6)
+    enumeration_limit: int = bounded(1024, 0)
     trainer: dict[str, Any] = field(default_factory=dict)

@@ -6,6 +6,8 @@ from anympe_lightning.models.base import Model
 from anympe_lightning.networks.itself import TunedNetwork, anneal_logits
 from anympe_lightning.networks.objective import BestAnswers, QueryBatch
 from anympe_lightning.networks.student import Features, Student
+from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.options import Options
 from anympe_lightning.training.config import RunConfig
 from anympe_lightning.training.data import QueryData, TrainingBatch
 from anympe_lightning.training.labels import LabelDatabase
@@ -43,4 +45,14 @@ class Guide(StudentModule):
         self.log("train/teacher_loss", batch.loss(teacher.logits, settings.teacher.alpha).mean())
         if "itself_per_query" in settings.polish:
             anneal_logits(batch, teacher.logits, best, settings.per_query)
+        if "auto" in settings.polish and (self.model.circuit or self.model.factors):
+            # The cheapest effort: whatever is exact, and one step of search for the rest.
+            evidence, options = (
+                batch.evidence.short().cpu().numpy(),
+                Options(self.config.seed, 1e-9),
+            )
+            answers = run_method("auto", self.model, evidence, options)
+            best.keep_better(
+                *(torch.tensor(a, device=self.device) for a in (answers.states, answers.log_score))
+            )
         return best

@@ -43,6 +43,9 @@ class StudentModule(LightningModule):
         options = Options(
             seed=config.seed,
             time_limit=config.time_limit,
+            start=None if self.trainer.state.fn == "fit" else config.start,
+            memory_budget_mb=config.memory_budget_mb,
+            enumeration_limit=config.enumeration_limit,
             student=self.student,
             itself=config.itself,
             per_query=config.itself_per_query,

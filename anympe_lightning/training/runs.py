@@ -15,7 +15,7 @@ from anympe_lightning.compiled import Array
 from anympe_lightning.errors import InputError
 from anympe_lightning.formats.configs import Layer, Merged
 from anympe_lightning.formats.files import require_writable
-from anympe_lightning.formats.job import AnswerJob
+from anympe_lightning.formats.job import AnswerJob, batch_size
 from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.formats.query_files import query_batches
 from anympe_lightning.models.base import Model
@@ -27,8 +27,6 @@ from anympe_lightning.training.guide import Guide
 from anympe_lightning.training.module import StudentModule
 from anympe_lightning.training.ssmp import Ssmp
 from anympe_lightning.training.trainer import RESUMED_KEYS, build_trainer, sharing_cores
-
-PREDICT_BATCH = 1024
 
 
 def configure(
@@ -95,8 +93,9 @@ def predict(
     variables = module.model.variables
     weights = [float(weight.double().sum()) for weight in module.student.state_dict().values()]
     recipe = repr([module.model.fingerprint, weights, {**asdict(merged.config), "trainer": None}])
+    size = batch_size(len(variables), merged.config.time_limit)
     job = AnswerJob(
-        lambda: query_batches(queries, variables, PREDICT_BATCH, carry), variables, output, recipe
+        lambda: query_batches(queries, variables, size, carry), variables, output, recipe
     )
     trainer = build_trainer(merged, [AnswerWriter(job)])
     with sharing_cores(trainer):

@@ -68,6 +68,13 @@ class Circuit(Model):
         )
         return value, gradient
 
+    def marginals(self, rows: Array) -> Array:
+        """[rows, total states] probabilities of each state given a row's non-negative cells."""
+        owners = self.variables.owners
+        cells, states = rows[:, owners], np.arange(len(owners)) - self.variables.offsets[owners]
+        allowed = ((cells < 0) | (cells == states)).astype(np.float64, order="C")
+        return allowed * self.value_and_gradient(allowed)[1]
+
     def sample(self, count: int, seed: int = 0) -> Array:
         rows = np.empty((count, len(self.variables)), np.int16)
         run_slices(lambda part: kernels.sample(self.arrays, seed, part.start, rows[part]), count)

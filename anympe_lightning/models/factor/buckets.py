@@ -50,7 +50,13 @@ def _file(functions: Array, head: Array, places: Array, function: int) -> None:
 
 @helper
 def _condition(
-    t: Tables, row: Array, place_of: Array, functions: Array, head: Array, places: Array, strides: Array
+    t: Tables,
+    row: Array,
+    place_of: Array,
+    functions: Array,
+    head: Array,
+    places: Array,
+    strides: Array,
 ) -> tuple[int, int]:
     count, slots = 0, 0
     for factor in range(len(t.table_start) - 1):
@@ -143,6 +149,8 @@ def make_plan(t: Tables, row: Array, order: Array, limit: float) -> Plan:
 def cell_of(plan: Plan, function: int, row: Array, skipped: int) -> int:
     """Where a function's value at `row` lies, taking its first `skipped` variables as 0."""
     cell = plan.functions[function, OFFSET]
-    for slot in range(plan.functions[function, FIRST_SLOT] + skipped, plan.functions[function, LAST_SLOT]):
+    for slot in range(
+        plan.functions[function, FIRST_SLOT] + skipped, plan.functions[function, LAST_SLOT]
+    ):
         cell += plan.slot_stride[slot] * row[plan.order[plan.slot_place[slot]]]
     return cell

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anympe_lightning.compiled import Array, helper, kernel, new_stream
+from anympe_lightning.errors import InputError
 from anympe_lightning.models.factor.buckets import (
     CONSUMER,
     FIRST_SLOT,
@@ -59,7 +60,11 @@ def _send(
 ) -> None:
     """Add up the message's members and take out the bucket's variable."""
     functions, total, base = plan.functions, w.total, w.base
-    bucket, first, last = functions[message, SOURCE], functions[message, FIRST_SLOT], functions[message, LAST_SLOT]
+    bucket, first, last = (
+        functions[message, SOURCE],
+        functions[message, FIRST_SLOT],
+        functions[message, LAST_SLOT],
+    )
     states, split, run = t.sizes[plan.order[bucket]], last, 1
     while split > first:
         size = t.sizes[plan.order[plan.slot_place[split - 1]]]
@@ -82,7 +87,10 @@ def _send(
                 values = t.values if member < plan.table_count else messages
                 step = plan.slot_stride[functions[member, FIRST_SLOT]]
                 for state in range(states):
-                    at, cell = np.uint64(state * run), np.uint64(functions[member, OFFSET] + state * step)
+                    at, cell = (
+                        np.uint64(state * run),
+                        np.uint64(functions[member, OFFSET] + state * step),
+                    )
                     for entry in range(length):
                         base[at + entry] += values[cell + cells[entry]]
         member = functions[member, NEXT]
@@ -215,8 +223,8 @@ def plan_value(t: Tables, plan: Plan, messages: Array, row: Array) -> float:
     return total
 
 
-def summed_log_score(t: Tables, row: Array) -> float | None:
-    """The log of the sum over the row's negative cells; None if that is past the memory budget."""
+def summed_log_score(t: Tables, row: Array) -> float:
+    """The log of the sum over the row's negative cells."""
     row = np.where(row < 0, SUMMED, row).astype(np.int16)
     entries = MEMORY_BUDGET / 8
     for attempt in range(8):
@@ -225,4 +233,4 @@ def summed_log_score(t: Tables, row: Array) -> float | None:
         if not len(order.dropped) and order.entries <= entries:
             plan = make_plan(t, row, order.variables, np.inf)
             return plan_value(t, plan, run_plan(t, plan, row), row)
-    return None
+    raise InputError(f"summing a row's empty cells out needs more than {MEMORY_BUDGET >> 20} MB")

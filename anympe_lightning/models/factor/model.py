@@ -9,9 +9,10 @@ import numpy as np
 from anympe_lightning.compiled import Array
 from anympe_lightning.models.base import Model, mean_coupling
 from anympe_lightning.models.factor.chain import start_chain
+from anympe_lightning.models.factor.elimination import summed_log_score
 from anympe_lightning.models.factor import kernels, sampling
 from anympe_lightning.models.factor.tables import build_polynomial, build_tables, replace_zeros
-from anympe_lightning.parallel import run_slices
+from anympe_lightning.parallel import run_each, run_slices
 from anympe_lightning.variables import Variables
 
 if TYPE_CHECKING:
@@ -50,20 +51,23 @@ class FactorNetwork(Model):
         sizes = self.variables.sizes
         rows = np.random.default_rng(0).integers(sizes, size=(16, len(sizes)), dtype=np.int16)
         mild = replace_zeros(self.tables, lambda spreads: 1.0)
-        return mean_coupling(np.array([start_chain(mild, row).field for row in rows]), self.variables)
+        return mean_coupling(
+            np.array([start_chain(mild, row).field for row in rows]), self.variables
+        )
 
     @cached_property
     def polynomial(self) -> kernels.Polynomial:
         return build_polynomial(self.softened)
 
     def _log_score(self, rows: Array) -> Array:
-        self._require_complete(rows)
-        scores = np.empty(len(rows))
+        scores, partial = np.empty(len(rows)), np.flatnonzero((rows < 0).any(1))
+        given, rows = rows, np.maximum(rows, 0) if len(partial) else rows
         run_slices(
             lambda part: kernels.log_score(self.tables, rows[part], scores[part]),
             len(rows),
             kernels.LANES,
         )
+        scores[partial] = run_each(lambda row: summed_log_score(self.tables, row), given[partial])
         return scores
 
     def value_and_gradient(self, probabilities: Array) -> tuple[Array, Array]:

@@ -11,6 +11,8 @@ from anympe_lightning.queries import UNKNOWN
 
 CLOSED = -2
 ENTRIES_PER_ORDERING = 400  # what one try at an order must be able to save, for each variable
+MOST_ORDERINGS = 64
+SECONDS_PER_ENTRY = 1e-8  # roughly; it only keeps long steps from starting near a deadline
 NEAR_MISS = 4  # dropped variables that another order may well avoid
 
 
@@ -31,7 +33,10 @@ def _least_gain(t: Tables, row: Array, variable: int, state: int, rival: int) ->
                 step, size = t.scope_stride[slot], t.sizes[other]
         least = np.inf
         for k in range(size):
-            ours, theirs = t.values[cell + k * step + state * stride], t.values[cell + k * step + rival * stride]
+            ours, theirs = (
+                t.values[cell + k * step + state * stride],
+                t.values[cell + k * step + rival * stride],
+            )
             least = min(least, 0.0 if ours == theirs else ours - theirs)
         total += least
     return total
@@ -76,24 +81,31 @@ def narrow_order(t: Tables, row: Array, limit: float, stream: Array) -> Order:
     return Order(queue[:kept], order.dropped, order.entries)
 
 
-def eliminate(t: Tables, row: Array, order: Array, most_entries: float = np.inf) -> None:
+@kernel
+def eliminate(t: Tables, row: Array, order: Array, most_entries: float) -> None:
     """Set the ordered variables to their best states given the rest, if the messages fit."""
     plan = make_plan(t, row, order, np.inf)
     if plan.entries <= most_entries:
         decode(t, plan, run_plan(t, plan, row), row)
 
 
-def solve_narrow(t: Tables, row: Array, limit: float, most_entries: float, seed: int) -> None:
-    """Fill the components of `row` that can be solved exactly within the limits."""
-    stream = row_stream(seed, row)
-    fix_dominant(t, row)
-    best, spent = narrow_order(t, row, limit, stream), len(row) * ENTRIES_PER_ORDERING
-    # Orders differ widely in cost, so looking on pays until it has cost a share of the work.
-    while spent < min(best.entries, most_entries) and len(best.dropped) <= NEAR_MISS:
-        order = narrow_order(t, row, limit, stream)
-        best = min(best, order, key=lambda found: (len(found.dropped), found.entries))
-        spent += len(row) * ENTRIES_PER_ORDERING
-    eliminate(t, row, best.variables, most_entries)
+@kernel
+def solve_narrow(t: Tables, rows: Array, widest: float, most_entries: float, seed: int) -> None:
+    """Fill the components whose messages have at most `widest` entries, if all together fit."""
+    limit = np.log2(widest)
+    for row in rows:
+        stream = row_stream(seed, row)
+        fix_dominant(t, row)
+        best, spent = narrow_order(t, row, limit, stream), len(row) * ENTRIES_PER_ORDERING
+        # Orders differ widely in cost, so looking on pays until it has cost a share of the work.
+        for _ in range(MOST_ORDERINGS):
+            if spent >= min(best.entries, most_entries) or len(best.dropped) > NEAR_MISS:
+                break
+            order = narrow_order(t, row, limit, stream)
+            if (len(order.dropped), order.entries) < (len(best.dropped), best.entries):
+                best = order
+            spent += len(row) * ENTRIES_PER_ORDERING
+        eliminate(t, row, best.variables, most_entries)
 
 
 def mini_bucket(t: Tables, row: Array, order: Array, limit: float) -> tuple[float, Array]:

@@ -54,7 +54,9 @@ def merge(t: Tables, row: Array, other: Array) -> None:
 
 
 @kernel
-def climb(t: Tables, row: Array, best: Array, free: Array, steps: int, noise: float, stream: Array) -> None:
+def climb(
+    t: Tables, row: Array, best: Array, free: Array, steps: int, noise: float, stream: Array
+) -> None:
     """Stochastic hill climbing from `row`; `best` gets the highest row on the way."""
     chain, height, top = start_chain(t, row), 0.0, -1.0
     for _ in range(steps + 1):

@@ -10,63 +10,99 @@ from anympe_lightning.models.factor.chain import run_chain
 from anympe_lightning.models.factor.kernels import row_score
 from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.models.factor.ordering import find_order
+from anympe_lightning.queries import UNKNOWN
 from anympe_lightning.solvers.anytime import Search
 from anympe_lightning.solvers.network import components, moves
 
-SECONDS_PER_ENTRY = 8e-9
-P = dict(bits=9, lo=6, hi=20, patience=3, sweeps=100, hot=0.5, cold=0.05, most=2000, grow=0.0, mode=0)
+HOT, COLD = 0.6, 0.1  # in mean couplings
+FIRST_SWEEPS, MOST_SWEEPS = 100, 400
+BLOCK_BITS = 10.0  # a block's messages have at most 2 ** this entries
+THICKNESS = range(8, 23)
+BLOCK_VARIABLES = 2000
+PATIENCE = 3  # blocks in a row that gain nothing
+ENTRIES_PER_VISIT = 400  # what solving a block costs for each of its variables
+FIRST_PROOF, PROOF_SPACING = 8, 4  # in steps
 
 
 class NetworkSearch(Search):
-    default_steps = 60
+    """Scores here are of the penalised tables, in which fewer zeros is always better."""
+
+    default_steps = 100
 
     def __init__(
         self, network: FactorNetwork, memory: float, query: Array, start: Array, seed: int
     ) -> None:
         super().__init__(query, start, seed)
         self.network, self.tables, self.most_entries = network, network.penalised, memory / 8
-        self.score = row_score(self.tables, self.best)  # penalised, so zeros can be counted down
+        self.score = row_score(self.tables, self.best)
         self.nothing_later = np.zeros(len(query), bool)
-
-    @property
-    def proved(self) -> bool:
-        return self.bound == -np.inf or super().proved
+        # A block must hold a few variables even where each has many states.
+        self.block_bits = max(
+            BLOCK_BITS, min(14.0, 3 * np.log2(self.tables.sizes[self.free]).mean())
+        )
 
     def steps(self) -> Iterator[float]:
-        for round_number in count():
+        self._bound(4.0)
+        proof_at = FIRST_PROOF
+        for step, _ in enumerate(self._tournament(), 1):
+            if step == proof_at:  # as much work on a proof as the search has had, at most
+                entries = min(step * len(self.free) * ENTRIES_PER_VISIT, self.most_entries)
+                yield entries * components.SECONDS_PER_ENTRY
+                self._prove(entries)
+                proof_at *= PROOF_SPACING
+            yield 0.0
+
+    def _tournament(self) -> Iterator[None]:
+        """Merge answers of equal standing, as a binary counter carries.
+
+        A fresh answer is too rough for its large regions to beat the best one's; a merged one is not.
+        """
+        waiting: dict[int, Array] = {}
+        for number in count():
             row = self.best.copy()
-            if round_number or not self.has_start:
-                self._anneal(row)
-            yield from self._polish(row, round_number)
+            if number or not self.has_start:
+                sweeps = min(FIRST_SWEEPS * (number + 1), MOST_SWEEPS)
+                temperatures = self.network.coupling * np.geomspace(HOT, COLD, sweeps)
+                run_chain(self.network.softened, row, self.free, temperatures, self.stream)
+            for level in count():
+                yield from self._polish(row, PATIENCE + level)
+                if level not in waiting:
+                    waiting[level] = row
+                    break
+                moves.merge(self.tables, row, waiting.pop(level))
 
-    def _anneal(self, row: Array) -> None:
-        temperatures = self.network.coupling * np.geomspace(P["hot"], P["cold"], P["sweeps"])
-        run_chain(self.network.softened, row, self.free, temperatures, self.stream)
-
-    def _polish(self, row: Array, round_number: int) -> Iterator[float]:
+    def _polish(self, row: Array, patience: int) -> Iterator[None]:
         score, failures = row_score(self.tables, row), 0
-        bits = P["bits"] + P["grow"] * np.log2(1 + round_number)
-        while failures < P["patience"]:
-            self._solve_block(row, bits)
+        patience *= -(-len(self.free) // BLOCK_VARIABLES)
+        while failures < patience:
+            thickness = THICKNESS[below(self.stream, len(THICKNESS))]
+            block = moves.pick_block(
+                self.tables, self.free, thickness, BLOCK_VARIABLES, self.stream
+            )
+            order = find_order(self.tables, block, self.nothing_later, self.block_bits, self.stream)
+            components.eliminate(self.tables, row, order.variables, self.most_entries)
             previous, score = score, row_score(self.tables, row)
             failures = 0 if score > previous + 1e-9 else failures + 1
-            if P["mode"] == 1 and round_number:
-                failures += 0
-            merged = self.best.copy()
-            moves.merge(self.tables, merged, row)
-            if P["mode"] >= 1:
-                other = row.copy()
-                moves.merge(self.tables, other, self.best)
-            self.offer(merged, row_score(self.tables, merged))
-            yield 0.0
-        if P["mode"] >= 2:
-            row = self.best.copy()
-            self._solve_block(row, bits + 2)
-            self.offer(row, row_score(self.tables, row))
-            yield 0.0
+            self._absorb(row)
+            yield
 
-    def _solve_block(self, row: Array, bits: float) -> None:
-        thickness = P["lo"] + below(self.stream, P["hi"] - P["lo"] + 1)
-        block = moves.pick_block(self.tables, self.free, thickness, P["most"], self.stream)
-        order = find_order(self.tables, block, self.nothing_later, float(bits), self.stream)
-        components.eliminate(self.tables, row, order.variables)
+    def _absorb(self, row: Array) -> None:
+        merged = self.best.copy()
+        moves.merge(self.tables, merged, row)
+        self.offer(merged, row_score(self.tables, merged))
+
+    def _prove(self, entries: float) -> None:
+        exact, rows = self.network.tables, self.query[None].copy()
+        components.solve_narrow(exact, rows, entries / 2, entries, below(self.stream, 2**31))
+        self._absorb(np.where(rows[0] == UNKNOWN, self.best, rows[0]))
+        if UNKNOWN in rows:
+            self._bound(np.log2(entries / len(self.free) / 16))
+        else:
+            self.bound = row_score(exact, rows[0])
+
+    def _bound(self, bits: float) -> None:
+        exact = self.network.tables
+        order = components.full_order(exact, self.query, bits + 8, self.stream)
+        bound, guess = components.mini_bucket(exact, self.query, order, bits)
+        self.bound = min(self.bound, bound)
+        self._absorb(guess)

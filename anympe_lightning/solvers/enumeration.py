@@ -1,0 +1,30 @@
+"""Try every completion, for any model."""
+
+import numpy as np
+
+from anympe_lightning.compiled import Array
+from anympe_lightning.models.base import Model
+from anympe_lightning.queries import UNKNOWN
+
+CHUNK = 4096
+
+
+def enumerable(model: Model, evidence: Array, most: float) -> Array:
+    """Which queries have at most `most` completions."""
+    bits = np.where(evidence == UNKNOWN, np.log2(model.variables.sizes), 0).sum(1)
+    return bits <= np.log2(max(most, 1)) + 1e-9
+
+
+def best_completion(model: Model, query: Array) -> Array:
+    free = np.flatnonzero(query == UNKNOWN)
+    sizes = model.variables.sizes[free]
+    steps, total = np.cumprod(sizes) // sizes, int(sizes.prod())
+    winners, scores = [], []
+    for start in range(0, total, CHUNK):
+        numbers = np.arange(start, min(start + CHUNK, total))
+        rows = np.tile(query, (len(numbers), 1))
+        rows[:, free] = numbers[:, None] // steps % sizes
+        found = model._log_score(rows)
+        winners.append(rows[found.argmax()].copy())
+        scores.append(found.max())
+    return winners[int(np.argmax(scores))]
