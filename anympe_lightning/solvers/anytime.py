@@ -5,13 +5,13 @@ more time never makes an answer worse.
 """
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import numpy as np
 
+from anympe_lightning import clock
 from anympe_lightning.answers import ROUNDING
 from anympe_lightning.compiled import Array, row_stream
 from anympe_lightning.parallel import interrupted, run_each, thread_count
@@ -72,7 +72,7 @@ def run_searches(
     settled: set[int] = set()
 
     def work(task: tuple[int, int]) -> tuple[float, float, Array]:
-        (index, copy), began = task, time.perf_counter()
+        (index, copy), began = task, clock.now()
         search = make(queries[index], starts[index], options.seed + (copy << 32))
         for done, upcoming in enumerate(search.steps(), 1):
             if search.proved or index in settled or interrupted():
@@ -80,7 +80,7 @@ def run_searches(
             if allowance is None:
                 if done >= search.default_steps:
                     break
-            elif time.perf_counter() - began + upcoming >= allowance:
+            elif clock.now() - began + upcoming >= allowance:
                 break
         if search.proved:
             settled.add(index)

@@ -1,11 +1,11 @@
 """Anytime AND/OR branch and bound (Marinescu and Dechter, 2009)."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from anympe_lightning import clock
 from anympe_lightning.answers import Answers
 from anympe_lightning.compiled import Array
 from anympe_lightning.models.base import Model
@@ -66,9 +66,9 @@ class AndOrSearch(Search):
             space, stronger = and_or.build_space(t, plan, full), plan
             while stronger is plan:
                 for _ in range(CALLS_PER_ROUND):
-                    began = time.perf_counter()
+                    began = clock.now()
                     finished = and_or.search(t, plan, messages, space, self.best, nodes)
-                    self.score, seconds = row_score(t, self.best), time.perf_counter() - began
+                    self.score, seconds = row_score(t, self.best), clock.now() - began
                     self.bound = self.score if finished else self.bound
                     nodes = int(nodes * 2 ** (BITS_PER_ROUND / CALLS_PER_ROUND))
                     yield 2 * seconds

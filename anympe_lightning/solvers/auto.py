@@ -1,11 +1,11 @@
 """The default: solve exactly what is cheap, and search for the rest."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from anympe_lightning import clock
 from anympe_lightning.answers import Answers
 from anympe_lightning.compiled import Array
 from anympe_lightning.models.base import Model
@@ -23,7 +23,7 @@ CHEAP_MESSAGE, CHEAP_TOTAL = 2.0**19, 2.0**20  # entries; a few milliseconds
 
 
 def auto(model: Model, evidence: Array, options: Options) -> Answers:
-    began, rows = time.perf_counter(), evidence.copy()
+    began, rows = clock.now(), evidence.copy()
     make: Callable[[Array, Array, int], Search]
     if model.factors:
         _eliminate_cheap(model.factors, rows, options)
@@ -37,9 +37,9 @@ def auto(model: Model, evidence: Array, options: Options) -> Answers:
         return guided_search(model, evidence, options)
     hard, bounds = (rows == UNKNOWN).any(1), np.full(len(rows), np.inf)
     if hard.any():
-        spent, started = (time.perf_counter() - began) / len(rows), time.perf_counter()
+        spent, started = (clock.now() - began) / len(rows), clock.now()
         starts = starting_rows(model, rows[hard], options)
-        spent += (time.perf_counter() - started) / hard.sum()
+        spent += (clock.now() - started) / hard.sum()
         rows[hard], bounds[hard] = run_searches(make, rows[hard], starts, options, spent)
     return scored(model, evidence, rows, bounds, proved=~hard)
 

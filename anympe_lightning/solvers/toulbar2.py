@@ -1,6 +1,7 @@
 """The outside peer, toulbar2. It keeps global state, so each core gets a process of its own.
 
-It is handed the conditioned problem as integer costs, which avoids its UAI reader's faults.
+It is handed the conditioned problem as integer costs, which avoids its UAI reader's faults. It runs
+with its defaults: VAC, variable elimination and tree decomposition made it no faster on our sets.
 """
 
 import atexit
@@ -12,7 +13,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -28,8 +28,7 @@ from anympe_lightning.queries import UNKNOWN
 from anympe_lightning.solvers.options import Options, require, require_no_sums, scored
 
 COST_PER_NAT = 1e9
-BACKTRACKS = 20_000  # without a time limit
-SET_UP: dict[str, Any] = {"vac": 0}
+BACKTRACKS = 200_000  # without a time limit
 
 _idle_workers: list[subprocess.Popen[str]] = []
 
@@ -41,7 +40,7 @@ def toulbar2(model: Model, evidence: Array, options: Options) -> Answers:
         raise InputError("the method toulbar2 needs `pip install pytoulbar2`, the `toulbar2` extra")
     t, rows = network.tables, np.where(evidence == UNKNOWN, 0, evidence).astype(np.int16)
     forbidden = int((table_ranges(t)[1].sum() + 1) * COST_PER_NAT)
-    request = {**SET_UP, "seed": options.seed % 2**31, "backtracks": BACKTRACKS}
+    request = {"seed": options.seed % 2**31, "backtracks": BACKTRACKS}
     if options.time_limit:  # its timer counts whole seconds
         request["seconds"] = math.ceil(options.time_limit * min(thread_count(), len(rows)))
 

@@ -12,9 +12,7 @@ def answer(request: dict[str, Any], path: Path) -> dict[str, Any]:
     import pytoulbar2
 
     path.write_text(request["problem"])
-    problem = pytoulbar2.CFN(vac=request["vac"], vns=request.get("vns"), seed=request["seed"])
-    for name, value in request.get("options", {}).items():
-        setattr(problem.Option, name, value)
+    problem = pytoulbar2.CFN(seed=request["seed"])
     if "seconds" not in request:
         problem.Option.backtrackLimit = request["backtracks"]
     try:

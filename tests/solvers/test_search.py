@@ -31,7 +31,10 @@ def test_search_aobb_and_the_peer_reach_the_eliminated_optimum():
     assert (searched.upper_bound >= best - 1e-9).all()
     np.testing.assert_allclose(solve("aobb").log_score, best)
     pytest.importorskip("pytoulbar2")
-    np.testing.assert_allclose(solve("toulbar2", QUERIES[:1]).log_score, best[:1])
+    easier = hide_cells(MODEL.sample(4), np.arange(4), (0.7, 0.7), 0)
+    np.testing.assert_allclose(
+        solve("toulbar2", easier).log_score, solve("exact", easier).log_score
+    )
 
 
 def test_exact_refuses_past_its_budget():

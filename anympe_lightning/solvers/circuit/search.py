@@ -1,12 +1,12 @@
 """Restarts and branch and bound in turn, each given more work every round."""
 
-import time
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import count
 
 import numpy as np
 
+from anympe_lightning import clock
 from anympe_lightning.compiled import Array
 from anympe_lightning.models.circuit.determinism import deciding_variables
 from anympe_lightning.models.circuit.model import Circuit
@@ -68,9 +68,9 @@ class CircuitSearch(Search):
         )
 
     def prove(self, budget: int) -> float:
-        began = time.perf_counter()
+        began = clock.now()
         self.score, bound = kernels.branch_and_bound(
             *self.parts, self.best, self.score, budget, self.stream
         )
         self.bound = min(self.bound, bound if bound > self.impossible else -np.inf)
-        return time.perf_counter() - began
+        return clock.now() - began

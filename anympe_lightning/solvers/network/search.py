@@ -35,6 +35,7 @@ class NetworkSearch(Search):
         super().__init__(query, start, seed)
         self.network, self.tables, self.most_entries = network, network.penalised, memory / 8
         self.score = row_score(self.tables, self.best)
+        self.is_binary = (query == UNKNOWN) & (self.tables.sizes == 2)
         self.nothing_later = np.zeros(len(query), bool)
         # A block must hold a few variables even where each has many states.
         self.block_bits = max(
@@ -67,9 +68,12 @@ class NetworkSearch(Search):
             for level in count():
                 yield from self._polish(row, PATIENCE + level)
                 if level not in waiting:
+                    merged = self.best.copy()
+                    self._merge(merged, row.copy())
+                    self._absorb(merged)
                     waiting[level] = row
                     break
-                moves.merge(self.tables, row, waiting.pop(level))
+                self._merge(row, waiting.pop(level))
 
     def _polish(self, row: Array, patience: int) -> Iterator[None]:
         score, failures = row_score(self.tables, row), 0
@@ -85,6 +89,13 @@ class NetworkSearch(Search):
             failures = 0 if score > previous + 1e-9 else failures + 1
             self._absorb(row)
             yield
+
+    def _merge(self, row: Array, other: Array) -> None:
+        """Where fields are weak, a region's mirror image is nearly as good, so try that too."""
+        mirrored = np.where(self.is_binary, 1 - row, row)
+        moves.merge(self.tables, row, np.where(self.is_binary, 1 - other, other))
+        moves.merge(self.tables, other, mirrored)
+        moves.merge(self.tables, row, other)
 
     def _absorb(self, row: Array) -> None:
         merged = self.best.copy()
