@@ -1,16 +1,16 @@
 """Answer arrays and data frames from Python."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy.typing as npt
 import pandas as pd
 
-from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array
 from anympe_lightning.formats.files import PathLike
 from anympe_lightning.formats.frames import answers_frame, frame_queries
+from anympe_lightning.formats.summed import Names, summed_columns
 from anympe_lightning.models.base import Model
-from anympe_lightning.queries import as_rows
+from anympe_lightning.queries import as_rows, mark_summed
 from anympe_lightning.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
@@ -38,30 +38,41 @@ class Predictor:
         predictor._per_query = PerQuerySettings(**checkpoint.config["itself_per_query"])
         return predictor
 
-    @overload
-    def predict(self, queries: pd.DataFrame, method: str = ..., **options: Any) -> pd.DataFrame: ...
-
-    @overload
-    def predict(self, queries: Array | list[Any], method: str = ..., **options: Any) -> Answers: ...
-
     def predict(
         self,
-        queries: Any,
+        queries: "pd.DataFrame | npt.ArrayLike",
         method: str = "auto",
         *,
+        seed: int = 0,
+        time_limit: float | None = None,
+        start: str | None = None,
+        memory_budget_mb: float = Options.memory_budget_mb,
+        enumeration_limit: int = Options.enumeration_limit,
+        sum_out: Names = None,
+        map_variables: Names = None,
         id_columns: Sequence[str] = (),
-        **options: Any,
-    ) -> Answers | pd.DataFrame:
+    ) -> Any:
         """Complete each row. A frame of labels gives a frame; an array of states gives `Answers`.
 
-        Options: `seed`, and `time_limit` in seconds a query.
+        The keywords are the flags of `anympe predict`.
         """
         variables = self.model.variables
-        chosen = Options(
-            student=self._student, itself=self._itself, per_query=self._per_query, **options
+        options = Options(
+            seed,
+            time_limit,
+            start,
+            memory_budget_mb,
+            enumeration_limit,
+            self._student,
+            self._itself,
+            self._per_query,
         )
-        if not isinstance(queries, pd.DataFrame):
-            return run_method(method, self.model, as_rows(queries, variables), chosen)
-        evidence, carried = frame_queries(queries, variables, id_columns)
-        answers = run_method(method, self.model, evidence, chosen)
-        return answers_frame(answers, variables, carried).set_axis(queries.index)
+        if isinstance(queries, pd.DataFrame):
+            evidence, carried = frame_queries(queries, variables, id_columns)
+        else:
+            evidence, carried = as_rows(queries, variables), {}
+        evidence = mark_summed(evidence, summed_columns(variables, sum_out, map_variables))
+        answers = run_method(method, self.model, evidence, options)
+        if isinstance(queries, pd.DataFrame):
+            return answers_frame(answers, variables, carried).set_axis(queries.index)
+        return answers

@@ -35,6 +35,16 @@ def limit_threads(count: int) -> Iterator[None]:
         _local.limit = previous
 
 
+@contextmanager
+def each_thread_starting(prepare: Callable[[], None]) -> Iterator[None]:
+    """Have each thread of a `run_each` inside call `prepare` first, for thread-local settings."""
+    previous, _local.prepare = getattr(_local, "prepare", None), prepare
+    try:
+        yield
+    finally:
+        _local.prepare = previous
+
+
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process because a forked child inherits the pool but not its threads."""
@@ -48,11 +58,13 @@ def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
         return [work(item) for _, item in pending]
     results: dict[int, Result] = {}
 
-    failed = threading.Event()
+    failed, prepare = threading.Event(), getattr(_local, "prepare", None)
 
     def drain() -> None:
         _local.failed = failed
         try:
+            if prepare:
+                prepare()
             with limit_threads(1):
                 while not failed.is_set():
                     try:

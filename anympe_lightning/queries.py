@@ -20,7 +20,7 @@ class Queries(NamedTuple):
     carried: dict[str, Array]
 
 
-def as_rows(values: npt.ArrayLike, variables: Variables) -> Array:
+def as_rows(values: npt.ArrayLike, variables: Variables, first_row: int = 1) -> Array:
     """Check an array of state indices, where NaN or -1 is unknown. Kernels trust the result."""
     try:
         rows = np.atleast_2d(np.asarray(values))
@@ -38,7 +38,7 @@ def as_rows(values: npt.ArrayLike, variables: Variables) -> Array:
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise InputError(
-            f"row {row + 1}, column {variables.names[column]}: expected a state from 0 to "
+            f"row {first_row + row}, column {variables.names[column]}: expected a state from 0 to "
             f"{variables.sizes[column] - 1}, or -1 or NaN for unknown, found {rows[row, column]}"
         )
     return np.ascontiguousarray(rows, np.int16)
@@ -61,3 +61,8 @@ def _hide(rows: Array, ids: Array, low: float, high: float, seed: int) -> None:
             if below(stream, width - column) < wanted:
                 rows[row, column] = UNKNOWN
                 wanted -= 1
+
+
+def mark_summed(evidence: Array, summed: Array) -> Array:
+    """Unknown cells of the `summed` columns become SUMMED; known ones stay evidence."""
+    return np.where(summed & (evidence == UNKNOWN), SUMMED, evidence) if summed.any() else evidence

@@ -14,6 +14,7 @@ training:
   learning_rate: 0.001
   weight_decay: 1.0
   student_steps: 2
+  polish: auto
   teacher:
     steps: 5
 trainer:

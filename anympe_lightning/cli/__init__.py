@@ -1,5 +1,6 @@
 """The `anympe` command. Each command imports what it needs only when it runs."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if settings and not hasattr(arguments, "config"):
         parser.error(f"unrecognized arguments: {' '.join(settings)}")
     arguments.settings = settings
+    if arguments.data_dir:  # in the environment, so that every rank and every reader sees it
+        os.environ["ANYMPE_DATA_DIR"] = arguments.data_dir
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     module, function = arguments.handler.split(".")
     try:

@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from typing import Any
 
 from anympe_lightning.solvers import METHODS
@@ -22,15 +23,22 @@ def build_parser() -> ArgumentParser:
     solve.add_argument("model", metavar="MODEL")
     solve.add_argument("queries", nargs="?", metavar="QUERIES", help="default: no evidence")
     _add_answering(solve)
+    _add_learning(commands)
+    _add_data(commands)
     demo = _command(commands, "demo", "demo.demo", "train on digits and compare the methods")
     demo.add_argument("--output", default="runs/demo", metavar="DIR", help="default: runs/demo")
-    demo.add_argument("--samples", type=int, default=8192, help="training queries; default: 8192")
+    demo.add_argument(
+        "--samples", type=_COUNT, default=8192, help="training queries; default: 8192"
+    )
     return parser
 
 
 def _command(commands: Any, name: str, handler: str, purpose: str) -> ArgumentParser:
     parser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
     parser.set_defaults(handler=handler)
+    parser.add_argument(
+        "--data_dir", metavar="DIR", help="read datasets named like nltcs from here"
+    )
     return parser
 
 
@@ -47,6 +55,7 @@ def _add_training(commands: Any) -> None:
     fit.add_argument("--run_dir", metavar="DIR", help="gets the checkpoint, config and metrics")
     fit.add_argument("--data.train", metavar="ROWS", help="default: rows sampled from the model")
     fit.add_argument("--ckpt_path", metavar="CKPT", help="resume from this checkpoint")
+    _add_marginal_map(fit)
     predict = _command(commands, "predict", "training.predict", "answer queries from a checkpoint")
     predict.add_argument("--queries", required=True, help="rows with empty cells for the unknowns")
     _add_answering(predict)
@@ -75,6 +84,66 @@ def _add_answering(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--time_limit", type=float, help="seconds a query; without it answers are repeatable"
     )
+    _add_id_column(parser, "carry this column through to the answers")
+    _add_marginal_map(parser)
+
+
+def _add_id_column(parser: ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--id_column", action="append", default=[], metavar="NAME", help=purpose)
+
+
+def _add_marginal_map(parser: ArgumentParser) -> None:
+    names = "names with commas, or a UAI .query file"
+    parser.add_argument("--sum_out", metavar="NAMES", help=f"sum these out where unknown: {names}")
     parser.add_argument(
-        "--id_column", action="append", default=[], metavar="NAME", help="carry it to the answers"
+        "--map_variables", metavar="NAMES", help="fill only these; sum the rest out"
     )
+
+
+def _number(kind: type, least: float, most: float = float("inf")) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not least <= kind(text) <= most:
+            span = f"from {least} " + ("up" if most == float("inf") else f"to {most}")
+            raise ArgumentTypeError(f"expected a number {span}, found {text}")
+        return kind(text)
+
+    return number
+
+
+_COUNT, _SEED = _number(int, 1), _number(int, 0, 2**32 - 1)
+
+
+def _add_learning(commands: Any) -> None:
+    learn = commands.add_parser("learn", help="learn a model from rows")
+    families = learn.add_subparsers(title="families", dest="family", required=True)
+    spn = _command(families, "spn", "learn.learn", "a sum-product network, by DeeProb-kit")
+    spn.add_argument("--min_rows", type=_COUNT, help="stop splitting below this many rows")
+    made = _command(families, "made", "learn.learn", "a masked autoencoder")
+    made.add_argument("--hidden", type=_COUNT, nargs="+", default=[512, 1024], metavar="UNITS")
+    made.add_argument("--max_epochs", type=_COUNT, default=200)
+    made.add_argument("--validation", metavar="ROWS", help="default: a tenth of the rows")
+    for parser in (spn, made):
+        parser.add_argument("rows", metavar="ROWS", help="a file, or a dataset's name")
+        parser.add_argument("--output", required=True, metavar="MODEL")
+        parser.add_argument("--seed", type=_SEED, default=0)
+        _add_id_column(parser, "leave this column out")
+
+
+def _add_data(commands: Any) -> None:
+    score = _command(commands, "score", "data.score", "print the mean log score of rows")
+    score.add_argument("model", metavar="MODEL")
+    score.add_argument("rows", metavar="ROWS", help="a file, or a dataset's name")
+    _add_id_column(score, "leave this column out")
+    sample = _command(commands, "sample", "data.sample", "draw rows, or make a query set")
+    sample.add_argument("model", metavar="MODEL")
+    sample.add_argument("--rows", type=_COUNT, required=True, metavar="N")
+    sample.add_argument("--output", required=True, metavar="FILE")
+    sample.add_argument(
+        "--query_ratio",
+        type=_number(float, 1e-9, 1),
+        metavar="R",
+        help="empty this share of each row",
+    )
+    sample.add_argument("--source", metavar="ROWS", help="take the rows from here, not the model")
+    sample.add_argument("--one_chain", action="store_true", help="one Gibbs chain for all rows")
+    sample.add_argument("--seed", type=_SEED, default=0)

@@ -11,7 +11,15 @@ from anympe_lightning.cli.parser import SOLVER_OPTIONS
 from anympe_lightning.formats.configs import Layer, file_layer, flag_layers
 from anympe_lightning.training import runs
 
-_NAMED_FLAGS = ("model_file", "run_dir", "data.train", "method", *SOLVER_OPTIONS)
+_NAMED_FLAGS = (
+    "model_file",
+    "run_dir",
+    "data.train",
+    "method",
+    "sum_out",
+    "map_variables",
+    *SOLVER_OPTIONS,
+)
 
 
 def _layers(arguments: Namespace) -> list[Layer]:

@@ -41,6 +41,10 @@ def folded(text: str) -> str:
     return " ".join(text.split()).casefold()
 
 
+def is_words(text: str) -> bool:
+    return folded(text) not in UNKNOWN_TEXTS and as_number(text) is None
+
+
 def loose_key(text: str) -> str | float:
     """Equal for texts that differ only in case, spacing or the spelling of a number."""
     plain = folded(text)

@@ -70,8 +70,6 @@ class Columns:
             name: np.array([line.cells[position] for line in lines], object)
             for name, position in self.carried.items()
         }
-        if "" in carried and not any(carried[""]):
-            del carried[""]
         return Queries(evidence, carried)
 
     def _states(self, line: Line) -> list[int]:

@@ -15,9 +15,9 @@ import numpy as np
 from anympe_lightning.answers import Answers
 from anympe_lightning.compiled import Array
 from anympe_lightning.errors import InputError
-from anympe_lightning.formats.answer_files import Batch, write_batches
-from anympe_lightning.formats.files import PathLike, require_writable, writing
-from anympe_lightning.queries import Queries
+from anympe_lightning.formats.answer_files import Batch, require_output, write_batches
+from anympe_lightning.formats.files import PathLike, writing
+from anympe_lightning.queries import Queries, mark_summed
 from anympe_lightning.variables import Variables
 
 
@@ -37,13 +37,15 @@ class AnswerJob:
         self,
         read: Callable[[], Iterator[Queries]],
         variables: Variables,
+        summed: Array,
         output: PathLike,
         recipe: str,
     ) -> None:
         self._read, self._variables, self.output = read, variables, Path(output)
-        require_writable(output)
+        self._summed = summed
+        require_output(output)
         digest, self.rows, self.batch_count, self._carries = (
-            hashlib.sha256(recipe.encode()),
+            hashlib.sha256(recipe.encode() + summed.tobytes()),
             0,
             0,
             False,
@@ -68,7 +70,7 @@ class AnswerJob:
         wanted = set(indices)
         for index, queries in enumerate(self._read() if wanted else ()):
             if index in wanted:
-                yield index, queries.evidence
+                yield index, mark_summed(queries.evidence, self._summed)
 
     def keep(self, index: int, answers: Answers) -> None:
         with writing(self._part(index), binary=True) as file:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from anympe_lightning.errors import InputError, listing
-from anympe_lightning.formats import deeprob, documents, uai
+from anympe_lightning.formats import bif, deeprob, documents, uai
 from anympe_lightning.formats.files import PathLike, format_suffix, whole_text
 from anympe_lightning.models.base import Model
 
@@ -13,10 +13,18 @@ def _read_json(path: PathLike) -> Model:
         return deeprob.circuit_from_document(documents.parse_json(text))
 
 
+def _read_made(path: PathLike) -> Model:
+    from anympe_lightning.formats.made import read_made  # the one reader that needs torch
+
+    return read_made(path)
+
+
 _READERS: dict[str, Callable[[PathLike], Model]] = {
     ".json": _read_json,
     ".uai": uai.read_uai,
     ".lg": uai.read_uai,
+    ".bif": bif.read_bif,
+    ".safetensors": _read_made,
 }
 
 

@@ -6,11 +6,13 @@ from itertools import chain, islice
 import numpy as np
 
 from anympe_lightning.errors import InputError, located
-from anympe_lightning.formats.cells import UNKNOWN_TEXTS, Lookup, as_number, folded, state_lookup
+from anympe_lightning.formats import binary_tables, uai_queries
+from anympe_lightning.formats.cells import UNKNOWN_TEXTS, Lookup, folded, is_words, state_lookup
 from anympe_lightning.formats.columns import Columns
+from anympe_lightning.formats.datasets import resolve_rows
 from anympe_lightning.formats.delimited import HEAD_LINES, Line, read_lines
-from anympe_lightning.formats.files import PathLike, reading
-from anympe_lightning.queries import Queries
+from anympe_lightning.formats.files import PathLike, format_suffix, reading
+from anympe_lightning.queries import UNKNOWN, Queries, as_rows
 from anympe_lightning.variables import Variables
 
 
@@ -18,6 +20,36 @@ def query_batches(
     path: PathLike, variables: Variables, size: int, carry: Sequence[str] = ()
 ) -> Iterator[Queries]:
     """Batches of `size` rows; the first comes even if the file has a header alone."""
+    path = resolve_rows(path, "test")
+    suffix = format_suffix(path)
+    if suffix == ".evid":
+        records = uai_queries.read_evidence(path, variables)
+        for start in range(0, len(records), size):
+            yield Queries(uai_queries.evidence_rows(records[start : start + size], variables), {})
+    elif suffix == ".npy":
+        for start in range(0, max(len(binary_tables.npy_rows(path)), 1), size):
+            part = binary_tables.npy_rows(path)[
+                start : start + size
+            ]  # a new map frees the old pages
+            with located(path):
+                yield Queries(
+                    np.maximum(as_rows(part, variables, first_row=start + 1), UNKNOWN), {}
+                )
+    elif suffix == ".parquet":
+        from anympe_lightning.formats.frames import frame_queries
+
+        first_row = 1
+        for frame in binary_tables.parquet_frames(path, size):
+            with located(path):
+                yield frame_queries(frame, variables, carry, first_row)
+            first_row += len(frame)
+    else:
+        yield from _text_batches(path, variables, size, carry)
+
+
+def _text_batches(
+    path: PathLike, variables: Variables, size: int, carry: Sequence[str]
+) -> Iterator[Queries]:
     with reading(path) as file:
         spaces_separate = not any(" " in name for name in variables.names)
         columns, lines = _find_header(read_lines(file, spaces_separate), variables, carry)
@@ -58,7 +90,7 @@ def _find_header(
         first += 1
     line = head[first]
     with located(f"line {line.number}"):
-        if all(_is_words(cell) for cell in line.cells) and not _is_data(line, variables):
+        if all(is_words(cell) for cell in line.cells) and not _is_data(line, variables):
             Columns(line.cells, variables, carry, "line")  # says which name it does not know
         if len(line.cells) < len(variables):
             raise InputError(
@@ -68,16 +100,12 @@ def _find_header(
     return Columns(variables.names, variables, carry, "line"), chain(head[first:], lines)
 
 
-def _is_words(cell: str) -> bool:
-    return folded(cell) not in UNKNOWN_TEXTS and as_number(cell) is None
-
-
 def _is_title(line: Line) -> bool:
     """Words alone on a line, unlike a row, which has all its separators."""
     return (
         not line.filled
         or line.cells[0].startswith("#")
-        or (len(line.cells) == 1 and _is_words(line.cells[0]))
+        or (len(line.cells) == 1 and is_words(line.cells[0]))
     )
 
 

@@ -1,4 +1,4 @@
-"""Whitespace-separated numbers, as the UAI formats use them, with errors that give the line."""
+"""The words and numbers of a text file, with errors that give the line."""
 
 import re
 from itertools import islice
@@ -12,9 +12,14 @@ _COMMENT = re.compile(r"#[^\r\n]*|^[ \t]*c(?=\s|$)[^\r\n]*", re.MULTILINE)
 
 
 class Tokens:
-    def __init__(self, text: str) -> None:
-        self._text = _COMMENT.sub("", text)
-        self._words = self._text.split()
+    """Matches of `word`; by default the UAI formats' words, between their comments."""
+
+    def __init__(self, text: str, word: re.Pattern[str] | None = None) -> None:
+        self._text, self._word = (
+            text if word else _COMMENT.sub("", text),
+            word or re.compile(r"\S+"),
+        )
+        self._words = word.findall(text) if word else self._text.split()
         self._next = 0
 
     @property
@@ -23,7 +28,7 @@ class Tokens:
 
     def error(self, message: str, back: int = 1) -> InputError:
         """An error at the token `back` places before the next one."""
-        token = next(islice(re.finditer(r"\S+", self._text), max(self._next - back, 0), None), None)
+        token = next(islice(self._word.finditer(self._text), max(self._next - back, 0), None), None)
         line = len(self._text[: token.end()].splitlines()) if token else 1
         return InputError(f"line {line}: {message}")
 

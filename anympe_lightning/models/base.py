@@ -10,7 +10,6 @@ import numpy as np
 import numpy.typing as npt
 
 from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
 from anympe_lightning.queries import as_rows
 from anympe_lightning.variables import Variables
 
@@ -67,11 +66,6 @@ class Model(ABC):
             plain = value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode()
             digest.update(name.encode() + plain)
         return digest.hexdigest()
-
-    def _require_complete(self, rows: Array) -> None:
-        if (rows < 0).any():
-            column = self.variables.names[np.argwhere(rows < 0)[0, 1]]
-            raise InputError(f"a {self.kind} cannot sum variables out, and {column} has no value")
 
 
 def mean_coupling(state_scores: Array, variables: Variables) -> float:

@@ -7,7 +7,6 @@ more time never makes an answer worse.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import ClassVar
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from anympe_lightning.solvers.options import Options
 class Search(ABC):
     """The search for one query. `best` is a complete row from the first step on."""
 
-    default_steps: ClassVar[int]
+    default_steps: int
 
     def __init__(self, query: Array, start: Array, seed: int) -> None:
         self.query, self.free = query, np.flatnonzero(query == UNKNOWN)

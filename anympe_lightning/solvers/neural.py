@@ -12,7 +12,7 @@ from anympe_lightning.models.base import Model
 from anympe_lightning.networks.itself import TunedNetwork, anneal_logits, gradients_allowed
 from anympe_lightning.networks.objective import BestAnswers, QueryBatch
 from anympe_lightning.networks.student import Features, Student
-from anympe_lightning.parallel import run_each
+from anympe_lightning.parallel import each_thread_starting, run_each
 from anympe_lightning.settings import StudentSettings
 from anympe_lightning.solvers.options import Options, require_no_sums, scored
 
@@ -44,16 +44,15 @@ def itself_per_query(model: Model, evidence: Array, options: Options) -> Answers
 
 
 @contextmanager
-def _repeatable(student: Student) -> Iterator[None]:
-    """Torch's rounding depends on its thread count, so each group gets one thread of our pool."""
-    threads, training = torch.get_num_threads(), student.training
+def one_torch_thread() -> Iterator[None]:
+    """Torch's rounding depends on its thread count, so each piece of work gets one pool thread."""
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    student.eval()
     try:
-        yield
+        with each_thread_starting(lambda: torch.set_num_threads(1)):
+            yield
     finally:
         torch.set_num_threads(threads)
-        student.train(training)
 
 
 def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) -> Answers:
@@ -65,7 +64,6 @@ def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) ->
     size = options.itself.group_size or (CPU_GROUP if on_cpu else len(evidence))
 
     def answer(start: int) -> Array:
-        torch.set_num_threads(1)
         with (
             gradients_allowed(),
             torch.no_grad(),
@@ -74,7 +72,11 @@ def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) ->
             batch = student.batch(torch.tensor(evidence[start : start + size]))
             return stage(student, batch, student.features(batch)).short().cpu().numpy()
 
-    with _repeatable(student):
-        starts = range(0, len(evidence), size)
-        groups = run_each(answer, starts) if on_cpu else list(map(answer, starts))
-    return scored(model, evidence, np.concatenate(groups))
+    starts, was_training = range(0, len(evidence), size), student.training
+    with one_torch_thread():
+        student.eval()
+        try:
+            groups = run_each(answer, starts) if on_cpu else list(map(answer, starts))
+        finally:
+            student.train(was_training)
+        return scored(model, evidence, np.concatenate(groups))

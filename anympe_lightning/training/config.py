@@ -37,12 +37,22 @@ class TrainingSettings:
     student_steps: int = bounded(2, 1)
     teacher: ItselfSettings = field(default_factory=lambda: ItselfSettings(steps=5))
     per_query: PerQuerySettings = field(default_factory=lambda: PerQuerySettings(steps=60))
-    polish: list[str] = one_of(["itself_per_query"], ["itself_per_query", "auto"])
+    polish: str = one_of("auto", ["auto", "itself_per_query", "none"])
+
+
+@dataclass
+class ModelClass:
+    class_path: str | None = None
+    init_args: dict[str, Any] = field(default_factory=dict)
+    weights: str | None = None  # a .safetensors file of the module's state
 
 
 @dataclass
 class RunConfig:
     model_file: str | None = None
+    model_class: ModelClass = field(default_factory=ModelClass)
+    sum_out: Any = None  # marginal MAP: names, or a UAI .query file
+    map_variables: Any = None
     run_dir: str | None = None
     seed: int = bounded(0, 0, 2**32 - 1)
     data: DataSettings = field(default_factory=DataSettings)

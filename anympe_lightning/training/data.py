@@ -11,11 +11,12 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError, listing
-from anympe_lightning.formats.cells import Lookup
+from anympe_lightning.errors import InputError, located
+from anympe_lightning.formats.datasets import resolve_rows
 from anympe_lightning.formats.query_files import query_batches, read_queries
+from anympe_lightning.formats.summed import find_variables
 from anympe_lightning.models.base import Model
-from anympe_lightning.queries import UNKNOWN, hide_cells
+from anympe_lightning.queries import UNKNOWN, hide_cells, mark_summed
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.training.config import DataSettings
@@ -38,15 +39,18 @@ class HeldOutBatch(NamedTuple):
 class QueryData(LightningDataModule):
     """A query's mask depends only on its id and the seed, so masks take no memory."""
 
-    def __init__(self, model: Model, settings: DataSettings, seed: int) -> None:
+    def __init__(
+        self, model: Model, settings: DataSettings, seed: int, summed: Array | None = None
+    ) -> None:
         super().__init__()
+        self.summed = np.zeros(len(model.variables), bool) if summed is None else summed
         self.model, self.settings, self.seed = model, settings, seed
         self.ratios = ratio_range(settings.query_ratio)
         self.partition = self._partition()
         self._largest = int(model.variables.sizes.max())  # cells are stored plus one, for unknown
         self._files = {
-            split: read_queries(path, model.variables).evidence
-            for split in ("validation", "test")
+            split: read_queries(resolve_rows(path, name), model.variables).evidence
+            for split, name in (("validation", "valid"), ("test", "test"))
             if (path := getattr(settings, split))
         }
 
@@ -54,7 +58,9 @@ class QueryData(LightningDataModule):
     def packed_rows(self) -> Tensor:
         path, variables = self.settings.train, self.model.variables
         if path:
-            chunks = (queries.evidence for queries in query_batches(path, variables, CHUNK))
+            chunks = (
+                queries.evidence for queries in query_batches(resolve_rows(path), variables, CHUNK)
+            )
         else:
             chunks = (rows for rows in np.array_split(self._sampled("train"), 16))
         rows = torch.cat([pack(torch.from_numpy(c + 1), self._largest) for c in chunks])
@@ -71,7 +77,7 @@ class QueryData(LightningDataModule):
     @cached_property
     def fingerprint(self) -> str:
         """Changes whenever an id would stand for another query."""
-        recipe = self.seed, self.ratios, self.partition, self.query_count
+        recipe = self.seed, self.ratios, self.partition, self.query_count, self.summed.tolist()
         digest = hashlib.sha256(repr(recipe).encode())
         digest.update(self.packed_rows.numpy().data)
         return digest.hexdigest()
@@ -85,7 +91,7 @@ class QueryData(LightningDataModule):
         """A file that already has unknown cells is a query set, and is taken as it is."""
         rows = self._files[split] if split in self._files else self._sampled(split)
         if (rows == UNKNOWN).any():
-            return rows
+            return mark_summed(rows, self.summed)
         return self._masked(rows, np.arange(len(rows)) + 2**40 * (1 + (split == "test")))
 
     def train_dataloader(self) -> "ShuffledBatches":
@@ -105,30 +111,25 @@ class QueryData(LightningDataModule):
         trained, held = self.settings.samples, self.settings.held_out_samples
         place = ("train", "validation", "test").index(split)
         if self.settings.one_chain and self.model.factors:
-            rows = self.model.factors.sample(trained + 2 * held, self.seed, one_chain=True)
+            rows = self.model.factors.sample(trained + 2 * held, self.seed + 2**32, one_chain=True)
             return np.split(rows, [trained, trained + held])[place]
-        return self.model.sample(held if place else trained, self.seed + (place << 32))
+        return self.model.sample(held if place else trained, self.seed + ((place + 1) << 32))
 
     def _masked(self, rows: Array, ids: Array) -> Array:
         if self.partition is None:
-            return hide_cells(rows, ids, self.ratios, self.seed)
-        evidence = rows.copy()
-        evidence[:, self.partition] = UNKNOWN
-        return evidence
+            evidence = hide_cells(rows, ids, self.ratios, self.seed)
+        else:
+            evidence = rows.copy()
+            evidence[:, self.partition] = evidence[:, self.summed] = UNKNOWN
+        return mark_summed(evidence, self.summed)
 
     def _partition(self) -> list[int] | None:
-        names, known = self.settings.query_variables, self.model.variables.names
-        if names is None:
+        if self.settings.query_variables is None:
             return None
         if self.settings.query_ratio is not None:
             raise InputError("expected data.query_ratio or data.query_variables, found both")
-        places = list(map(Lookup(known).find, names))
-        if None in places:
-            raise InputError(
-                f"data.query_variables: expected names among {listing(known)}, "
-                f"found {names[places.index(None)]!r}"
-            )
-        return [place for place in places if place is not None]
+        with located("data.query_variables"):
+            return find_variables(self.settings.query_variables, self.model.variables)
 
 
 def ratio_range(ratio: float | list[float] | None) -> tuple[float, float]:

@@ -43,16 +43,16 @@ class Guide(StudentModule):
         teacher = TunedNetwork(self.student, batch, features, settings.teacher)
         best = teacher.run()
         self.log("train/teacher_loss", batch.loss(teacher.logits, settings.teacher.alpha).mean())
-        if "itself_per_query" in settings.polish:
-            anneal_logits(batch, teacher.logits, best, settings.per_query)
-        if "auto" in settings.polish and (self.model.circuit or self.model.factors):
-            # The cheapest effort: whatever is exact, and one step of search for the rest.
+        compiled = self.model.circuit or self.model.factors
+        if settings.polish == "auto" and compiled:
+            # The least effort: whatever is cheap to prove, and one step of search for the rest.
             evidence, options = (
                 batch.evidence.short().cpu().numpy(),
                 Options(self.config.seed, 1e-9),
             )
             answers = run_method("auto", self.model, evidence, options)
-            best.keep_better(
-                *(torch.tensor(a, device=self.device) for a in (answers.states, answers.log_score))
-            )
+            rows, scores = torch.tensor(answers.states), torch.tensor(answers.log_score)
+            best.keep_better(rows.to(self.device), scores.to(self.device))
+        elif settings.polish != "none":
+            anneal_logits(batch, teacher.logits, best, settings.per_query)
         return best

@@ -1,8 +1,11 @@
 """Fit, validate, test and predict, from layers of config."""
 
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +19,15 @@ from anympe_lightning.errors import InputError
 from anympe_lightning.formats.configs import Layer, Merged
 from anympe_lightning.formats.files import require_writable
 from anympe_lightning.formats.job import AnswerJob, batch_size
+from anympe_lightning.formats.made import read_weights
 from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.formats.query_files import query_batches
+from anympe_lightning.formats.summed import summed_columns
 from anympe_lightning.models.base import Model
+from anympe_lightning.models.module import ModuleModel
 from anympe_lightning.networks.checkpoint import Checkpoint, read_checkpoint
 from anympe_lightning.networks.student import Student
-from anympe_lightning.training.config import RunConfig
+from anympe_lightning.training.config import ModelClass, RunConfig
 from anympe_lightning.training.data import QueryData
 from anympe_lightning.training.guide import Guide
 from anympe_lightning.training.module import StudentModule
@@ -35,6 +41,9 @@ def configure(
     """The order is checkpoint, then config files, then flags."""
     if ckpt_path is None:
         return Merged(RunConfig, layers), None
+    for source, values in layers:
+        if isinstance(values.get("model_class"), dict):
+            _import_named_class(source, values["model_class"].get("class_path"))
     checkpoint = read_checkpoint(ckpt_path)
     stored = {**checkpoint.config, "model_file": None}
     stored["trainer"] = {
@@ -55,7 +64,9 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
     config = merged.config
     run_dir = _claim_run_dir(config, ckpt_path)
     model = _model_to_fit(config, checkpoint)
-    data = QueryData(model, config.data, config.seed)
+    data = _query_data(model, config)
+    if data.summed.any() and not model.circuit:
+        raise InputError(f"training for marginal MAP needs a circuit, and this is a {model.kind}")
     if checkpoint:
         _require_same_run(config, checkpoint, data)
     student = Student(model, config.student, config.seed)
@@ -78,7 +89,7 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
 
 def evaluate(stage: str, layers: Sequence[Layer], ckpt_path: str) -> dict[str, float]:
     merged, module = _restored(layers, ckpt_path)
-    data = QueryData(module.model, merged.config.data, merged.config.seed)
+    data = _query_data(module.model, merged.config)
     trainer = build_trainer(merged, [])
     with sharing_cores(trainer):
         (metrics,) = (trainer.validate if stage == "validate" else trainer.test)(module, data)
@@ -94,9 +105,9 @@ def predict(
     weights = [float(weight.double().sum()) for weight in module.student.state_dict().values()]
     recipe = repr([module.model.fingerprint, weights, {**asdict(merged.config), "trainer": None}])
     size = batch_size(len(variables), merged.config.time_limit)
-    job = AnswerJob(
-        lambda: query_batches(queries, variables, size, carry), variables, output, recipe
-    )
+    summed = summed_columns(variables, merged.config.sum_out, merged.config.map_variables)
+    read = partial(query_batches, queries, variables, size, carry)
+    job = AnswerJob(read, variables, summed, output, recipe)
     trainer = build_trainer(merged, [AnswerWriter(job)])
     with sharing_cores(trainer):
         batches = _UnfinishedBatches(job, trainer, len(variables))
@@ -145,6 +156,8 @@ def _model_to_fit(config: RunConfig, checkpoint: Checkpoint | None) -> Model:
         model = load_model(config.model_file)
     elif checkpoint:
         model, config.model_file = checkpoint.model, checkpoint.config["model_file"]
+    elif config.model_class.class_path:
+        model = _custom_model(config.model_class)
     else:
         raise InputError("expected --model_file, the model to train for")
     assert config.run_dir is not None
@@ -161,3 +174,24 @@ def _require_same_run(config: RunConfig, checkpoint: Checkpoint, data: QueryData
         )
     if config.training.algorithm != checkpoint.config["training"]["algorithm"]:
         raise InputError("cannot resume: training.algorithm differs from the checkpoint's")
+
+
+def _query_data(model: Model, config: RunConfig) -> QueryData:
+    summed = summed_columns(model.variables, config.sum_out, config.map_variables)
+    return QueryData(model, config.data, config.seed, summed)
+
+
+def _import_named_class(source: str, class_path: object) -> None:
+    """The user named it, so its module may be imported, also from the current folder."""
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        import_module(str(class_path).rpartition(".")[0]) if class_path else None
+    except (ImportError, ValueError) as error:
+        raise InputError(f"{source}: cannot import {class_path}: {error}") from None
+
+
+def _custom_model(settings: ModelClass) -> Model:
+    _import_named_class("model_class", settings.class_path)
+    weights = read_weights(settings.weights)[0] if settings.weights else None
+    return ModuleModel.from_class(str(settings.class_path), settings.init_args, weights)

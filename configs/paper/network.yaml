@@ -19,7 +19,7 @@ training:
   plateau_factor: 0.9
   alpha: 0.01  # ours
   student_steps: 1
-  polish: []
+  polish: none
   teacher:
     steps: 100
     learning_rate: 0.001  # ours

@@ -35,19 +35,34 @@ def build_tables(variables: Variables, scopes: Sequence[Sequence[int]], values: 
         arities.append(len(kept))
     if sum(table_sizes) != len(values) or not (values < np.inf).all():
         raise InputError(f"expected {sum(table_sizes)} log values, none of them NaN or +inf")
-    scope_variable, scope_stride = np.array(members, np.int64), np.array(strides, np.int64)
-    by_variable = np.argsort(scope_variable, kind="stable")
+    return assemble_tables(
+        variables.sizes,
+        np.array(arities, np.int64),
+        np.array(members, np.int64),
+        np.array(strides, np.int64),
+        np.array(values, np.float64),
+    )
+
+
+def assemble_tables(
+    sizes: Array, arities: Array, members: Array, strides: Array, values: Array
+) -> Tables:
+    factor_of, by_variable = (
+        np.repeat(np.arange(len(arities)), arities),
+        np.argsort(members, kind="stable"),
+    )
+    last_cells = np.bincount(factor_of, strides * (sizes[members] - 1), len(arities))
     return Tables(
-        sizes=variables.sizes,
-        offsets=variables.offsets,
+        sizes=sizes,
+        offsets=starts(sizes),
         scope_start=starts(arities),
-        scope_variable=scope_variable,
-        scope_stride=scope_stride,
-        touch_start=starts(np.bincount(scope_variable, minlength=len(sizes))),
-        touch_factor=np.repeat(np.arange(len(scopes)), arities)[by_variable],
-        touch_stride=scope_stride[by_variable],
-        table_start=starts(table_sizes),
-        values=np.array(values, np.float64),
+        scope_variable=members,
+        scope_stride=strides,
+        touch_start=starts(np.bincount(members, minlength=len(sizes))),
+        touch_factor=factor_of[by_variable],
+        touch_stride=strides[by_variable],
+        table_start=starts(last_cells + 1),
+        values=values,
     )
 
 

@@ -1,7 +1,7 @@
 """Annealing, exact blocks and merging, with bounds and exact attempts that grow with the time."""
 
+from collections import deque
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 
@@ -13,13 +13,15 @@ from anympe_lightning.models.factor.ordering import find_order
 from anympe_lightning.queries import UNKNOWN
 from anympe_lightning.solvers.anytime import Search
 from anympe_lightning.solvers.network import components, moves
+from anympe_lightning.solvers.network.fusion import fuse
 
 HOT, COLD = 0.6, 0.1  # in mean couplings
-FIRST_SWEEPS, MOST_SWEEPS = 100, 400
+SWEEPS = 100
+POOL, FUSION_BITS = 12, 14.0
 BLOCK_BITS = 10.0  # a block's messages have at most 2 ** this entries
 THICKNESS = range(8, 23)
 BLOCK_VARIABLES = 2000
-PATIENCE = 3  # blocks in a row that gain nothing
+PATIENCE = 1  # blocks in a row that gain nothing
 ENTRIES_PER_VISIT = 400  # what solving a block costs for each of its variables
 FIRST_PROOF, PROOF_SPACING = 8, 4  # in steps
 
@@ -35,7 +37,6 @@ class NetworkSearch(Search):
         super().__init__(query, start, seed)
         self.network, self.tables, self.most_entries = network, network.penalised, memory / 8
         self.score = row_score(self.tables, self.best)
-        self.is_binary = (query == UNKNOWN) & (self.tables.sizes == 2)
         self.nothing_later = np.zeros(len(query), bool)
         # A block must hold a few variables even where each has many states.
         self.block_bits = max(
@@ -45,7 +46,7 @@ class NetworkSearch(Search):
     def steps(self) -> Iterator[float]:
         self._bound(4.0)
         proof_at = FIRST_PROOF
-        for step, _ in enumerate(self._tournament(), 1):
+        for step, _ in enumerate(self._improve(), 1):
             if step == proof_at:  # as much work on a proof as the search has had, at most
                 entries = min(step * len(self.free) * ENTRIES_PER_VISIT, self.most_entries)
                 yield entries * components.SECONDS_PER_ENTRY
@@ -53,27 +54,20 @@ class NetworkSearch(Search):
                 proof_at *= PROOF_SPACING
             yield 0.0
 
-    def _tournament(self) -> Iterator[None]:
-        """Merge answers of equal standing, as a binary counter carries.
-
-        A fresh answer is too rough for its large regions to beat the best one's; a merged one is not.
-        """
-        waiting: dict[int, Array] = {}
-        for number in count():
+    def _improve(self) -> Iterator[None]:
+        """Each round anneals a new answer, and fuses the recent ones into the best."""
+        recent: deque[Array] = deque(maxlen=POOL)
+        if self.has_start:
+            yield from self._polish(self.best.copy(), PATIENCE)
+        while True:
             row = self.best.copy()
-            if number or not self.has_start:
-                sweeps = min(FIRST_SWEEPS * (number + 1), MOST_SWEEPS)
-                temperatures = self.network.coupling * np.geomspace(HOT, COLD, sweeps)
-                run_chain(self.network.softened, row, self.free, temperatures, self.stream)
-            for level in count():
-                yield from self._polish(row, PATIENCE + level)
-                if level not in waiting:
-                    merged = self.best.copy()
-                    self._merge(merged, row.copy())
-                    self._absorb(merged)
-                    waiting[level] = row
-                    break
-                self._merge(row, waiting.pop(level))
+            temperatures = self.network.coupling * np.geomspace(HOT, COLD, SWEEPS)
+            run_chain(self.network.softened, row, self.free, temperatures, self.stream)
+            yield from self._polish(row, PATIENCE)
+            recent.append(row)
+            fused = self.best.copy()
+            fuse(self.tables, fused, np.array(recent), self.free, FUSION_BITS, self.stream)
+            yield from self._polish(fused, PATIENCE)
 
     def _polish(self, row: Array, patience: int) -> Iterator[None]:
         score, failures = row_score(self.tables, row), 0
@@ -89,13 +83,6 @@ class NetworkSearch(Search):
             failures = 0 if score > previous + 1e-9 else failures + 1
             self._absorb(row)
             yield
-
-    def _merge(self, row: Array, other: Array) -> None:
-        """Where fields are weak, a region's mirror image is nearly as good, so try that too."""
-        mirrored = np.where(self.is_binary, 1 - row, row)
-        moves.merge(self.tables, row, np.where(self.is_binary, 1 - other, other))
-        moves.merge(self.tables, other, mirrored)
-        moves.merge(self.tables, row, other)
 
     def _absorb(self, row: Array) -> None:
         merged = self.best.copy()
