@@ -37,6 +37,7 @@ class MadeNetwork(nn.Module):
         ]
         self.masks = [after[:, None] >= before for before, after in pairwise(degrees)]
         self.layers = nn.ModuleList(nn.Linear(mask.shape[1], len(mask)) for mask in self.masks)
+        self.direct = nn.Parameter(torch.zeros(len(owner), len(owner)))  # from inputs to outputs
         self.apply_masks()
 
     @torch.no_grad()
@@ -44,11 +45,13 @@ class MadeNetwork(nn.Module):
         """Call after each optimiser step. Keeping the weights masked makes every pass a plain one."""
         for layer, mask in zip(self.layers, self.masks, strict=True):
             layer.get_parameter("weight").mul_(mask.to(self.owner.device))
+        self.direct.mul_(self.owner[:, None] > self.owner)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        values = inputs
         for index, layer in enumerate(self.layers):
-            inputs = layer(inputs.relu() if index else inputs)
-        return inputs
+            values = layer(values.relu() if index else values)
+        return torch.addmm(values, inputs, self.direct.T)
 
     def relaxed_score(self, probabilities: Tensor) -> Tensor:
         inputs = probabilities[:, 1::2] if self.is_binary else probabilities[:, self.later_state]
@@ -78,6 +81,7 @@ class MadeNetwork(nn.Module):
             logits = nn.functional.pad(
                 values[-1] @ layers[-1].weight[own].T + layers[-1].bias[own], (1, 0)
             )
+            logits[:, 1:] += values[0] @ self.direct[own].T
             rows[:, variable] = torch.multinomial(logits.softmax(1), 1)[:, 0]
             values[0][:, own] = (rows[:, variable, None] == torch.arange(1, len(own) + 1)).float()
         return rows

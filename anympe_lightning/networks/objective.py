@@ -23,7 +23,7 @@ class Objective(nn.Module):
         super().__init__()
         self.relaxation = model.relaxation()
         self.encoding = encoding_for(model.variables)
-        self.coupling = self._mean_coupling(model)
+        self.coupling = model.factors.coupling if model.factors else self._mean_coupling(model)
 
     def _mean_coupling(self, model: Model) -> float:
         """How far the other variables typically move one variable's log odds."""

@@ -68,9 +68,12 @@ class Student(nn.Module):
         """From the network's logits to those of a single pass.
 
         Training on labels teaches each variable's marginal, and marginals from several good
-        answers need not fit together. The closing rounds make them agree.
+        answers need not fit together. The closing rounds make them agree, and are kept if they help.
         """
+        if not self.cooling:
+            return logits
         field = MeanField(batch, logits)
         for temperature in self.cooling:
             field.step(temperature)
-        return field.logits
+        before, after = (batch.relaxation.log_score(batch.rows(z)) for z in (logits, field.logits))
+        return torch.where((after >= before)[:, None], field.logits, logits)

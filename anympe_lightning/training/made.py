@@ -48,9 +48,10 @@ class MadeLearner(LightningModule):
             self.best = likelihood, copy.deepcopy(self.network.state_dict())
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(
-            self.network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
-        )
+        # Direct weights start at zero and must grow to several units, so they take larger steps.
+        direct = {"params": [self.network.direct], "lr": 10 * LEARNING_RATE}
+        groups: list[dict[str, Any]] = [{"params": self.network.layers.parameters()}, direct]
+        return torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
 
 
 def learn_made(
