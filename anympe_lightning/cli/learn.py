@@ -24,7 +24,7 @@ def require_model_name(output: str, suffix: str) -> None:
 def learn(arguments: Namespace) -> None:
     require_model_name(arguments.output, ".safetensors" if arguments.family == "made" else ".json")
     variables, rows = read_training_rows(arguments.rows, arguments.id_column, arguments.seed)
-    {"spn": _spn, "made": _made}[arguments.family](arguments, variables, rows)
+    {"spn": _spn, "made": _made}.get(arguments.family, _cutset)(arguments, variables, rows)
     mean = load_model(arguments.output).log_score(rows).mean()
     print(
         f"wrote {arguments.output}: {len(variables)} variables, {len(rows)} rows, "
@@ -58,3 +58,13 @@ def _made(arguments: Namespace, variables: Variables, rows: Array) -> None:
             rows, variables, validation, arguments.hidden, arguments.max_epochs, arguments.seed
         )
     write_made(arguments.output, made)
+
+
+def _cutset(arguments: Namespace, variables: Variables, rows: Array) -> None:
+    from anympe_lightning.formats.cutset import write_cutset
+    from anympe_lightning.learning.cutset import learn_cutset
+
+    depth, components = (getattr(arguments, name, None) for name in ("depth", "components"))
+    with located(arguments.rows):
+        model = learn_cutset(arguments.family, rows, variables, depth, components, arguments.seed)
+    write_cutset(arguments.output, model)

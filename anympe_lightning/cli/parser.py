@@ -24,6 +24,7 @@ def build_parser() -> ArgumentParser:
     solve.add_argument("queries", nargs="?", metavar="QUERIES", help="default: no evidence")
     _add_answering(solve)
     _add_learning(commands)
+    _add_refining(commands)
     _add_data(commands)
     demo = _command(commands, "demo", "demo.demo", "train on digits and compare the methods")
     demo.add_argument("--output", default="runs/demo", metavar="DIR", help="default: runs/demo")
@@ -122,11 +123,31 @@ def _add_learning(commands: Any) -> None:
     made.add_argument("--hidden", type=_COUNT, nargs="+", default=[512, 1024], metavar="UNITS")
     made.add_argument("--max_epochs", type=_COUNT, default=200)
     made.add_argument("--validation", metavar="ROWS", help="default: a tenth of the rows")
-    for parser in (spn, made):
+    clt = _command(families, "clt", "learn.learn", "a Chow-Liu tree")
+    cn = _command(families, "cn", "learn.learn", "a cutset network")
+    mcn = _command(families, "mcn", "learn.learn", "a mixture of cutset networks")
+    mcn.add_argument("--components", type=_COUNT, help="default: 2 to 8, by the number of rows")
+    for parser in (cn, mcn):
+        parser.add_argument("--depth", type=_number(int, 0, 16), help="default: 1 to 4, likewise")
+    for parser in (spn, made, clt, cn, mcn):
         parser.add_argument("rows", metavar="ROWS", help="a file, or a dataset's name")
         parser.add_argument("--output", required=True, metavar="MODEL")
         parser.add_argument("--seed", type=_SEED, default=0)
         _add_id_column(parser, "leave this column out")
+
+
+def _add_refining(commands: Any) -> None:
+    refine = _command(commands, "refine", "refine.refine", "repair a model from local estimates")
+    refine.add_argument("model", metavar="MODEL", help="from learn clt, cn or mcn")
+    refine.add_argument(
+        "estimates", metavar="ESTIMATES", help="first,second,p00,p01,p10,p11[,weight]"
+    )
+    refine.add_argument("--output", required=True, metavar="MODEL")
+    refine.add_argument("--validation", metavar="ROWS", help="choose the weights on these rows")
+    weight = _number(float, 0, 1e12)
+    refine.add_argument("--lambda1", type=weight, help="the weight of the estimates; default: 1")
+    refine.add_argument("--lambda2", type=weight, help="the weight of staying close to the model")
+    _add_id_column(refine, "leave this column of the validation rows out")
 
 
 def _add_data(commands: Any) -> None:

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 
 from anympe_lightning.errors import InputError, listing
-from anympe_lightning.formats import bif, deeprob, documents, uai
+from anympe_lightning.formats import bif, cutset, deeprob, documents, uai
 from anympe_lightning.formats.files import PathLike, format_suffix, whole_text
 from anympe_lightning.models.base import Model
 
 
 def _read_json(path: PathLike) -> Model:
     with whole_text(path) as text:
-        return deeprob.circuit_from_document(documents.parse_json(text))
+        document = documents.parse_json(text)
+        if isinstance(document, dict) and document.get("format") == cutset.FORMAT:
+            return cutset.cutset_from_document(document)
+        return deeprob.circuit_from_document(document)
 
 
 def _read_made(path: PathLike) -> Model:

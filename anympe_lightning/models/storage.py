@@ -8,13 +8,14 @@ import torch
 from anympe_lightning.errors import InputError
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit.model import Circuit
+from anympe_lightning.models.cutset import CutsetNetwork
 from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.models.made import Made
 from anympe_lightning.models.module import ModuleModel
 from anympe_lightning.variables import Variables
 
 _KINDS: dict[str, type[Model]] = {
-    kind.kind: kind for kind in (Circuit, FactorNetwork, Made, ModuleModel)
+    kind.kind: kind for kind in (Circuit, CutsetNetwork, FactorNetwork, Made, ModuleModel)
 }
 
 
