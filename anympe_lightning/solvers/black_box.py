@@ -19,7 +19,10 @@ from anympe_lightning.solvers.enumeration import best_completion, enumerable
 from anympe_lightning.solvers.neural import one_torch_thread
 from anympe_lightning.solvers.options import Options, require_no_sums, scored, starting_rows
 
-P = dict(chains=32, hot=1.0, cold=0.15, first=24, most=400, flips=3, temper=0.5, keep=0.5, warm=0.5)
+CHAINS, MOST_CHANGES = 16, 3
+# Temperatures in nats. Half the chains start hot and at random, half warm at the best answer.
+HOT, WARM, COLD = 1.0, 0.5, 0.15
+FIRST_LENGTH, LONGEST = 32, 400
 
 
 def guided_search(model: Model, evidence: Array, options: Options) -> Answers:
@@ -107,7 +110,7 @@ class GradientAnnealing(_ScoredSearch):
     def steps(self) -> Iterator[float]:
         self.offer_best_of(self.first_row(self.variables.sizes)[None])
         for round_number in count():
-            length = min(P["first"] * 2**round_number, P["most"])
+            length = min(FIRST_LENGTH * 2**round_number, LONGEST)
             yield from self._anneal(length)
             previous = -np.inf
             while self.score > previous + 1e-5:
@@ -116,25 +119,24 @@ class GradientAnnealing(_ScoredSearch):
                 yield 0.0
 
     def _anneal(self, length: int) -> Iterator[float]:
-        sizes, offsets, chains = self.variables.sizes, self.variables.offsets, P["chains"]
-        rows, fresh = np.tile(self.best, (chains, 1)), int(chains * (1 - P["keep"]))
+        sizes, offsets = self.variables.sizes, self.variables.offsets
+        rows, fresh = np.tile(self.best, (CHAINS, 1)), CHAINS // 2
         rows[:fresh, self.free] = self.rng.integers(sizes[self.free], size=(fresh, len(self.free)))
         scores, slopes = self._evaluate(rows)
-        heats = np.where(np.arange(chains) < fresh, P["hot"], P["warm"])
+        heats = np.where(np.arange(CHAINS) < fresh, HOT, WARM)
         for step in range(length):
-            temperatures = heats * (P["cold"] / heats) ** (step / (length - 1))
+            temperatures = heats * (COLD / heats) ** (step / (length - 1))
             proposals = rows.copy()
             _propose(
                 proposals,
                 slopes,
                 offsets,
                 self.free,
-                temperatures / P["temper"],
-                P["flips"],
+                temperatures,
                 self.stream,
             )
             new_scores, new_slopes = self._evaluate(proposals)
-            accepted = new_scores - scores > -temperatures * self.rng.exponential(size=chains)
+            accepted = new_scores - scores > -temperatures * self.rng.exponential(size=CHAINS)
             rows[accepted], scores[accepted] = proposals[accepted], new_scores[accepted]
             slopes[accepted] = new_slopes[accepted]
             yield 0.0
@@ -156,13 +158,12 @@ def _propose(
     offsets: Array,
     free: Array,
     temperatures: Array,
-    flips: int,
     stream: Array,
 ) -> None:
-    """Every change of positive promise is taken with some chance, and at least one by its promise."""
+    """Make a few changes to each row, drawn by the softmax of their first-order gains."""
     for chain in range(len(rows)):
         row, slope = rows[chain], slopes[chain]
-        for _ in range(1 + below(stream, flips)):
+        for _ in range(1 + below(stream, MOST_CHANGES)):
             best, chosen, state = -np.inf, free[0], np.int64(row[free[0]])
             for variable in free:
                 first = offsets[variable]
