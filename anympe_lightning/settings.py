@@ -46,3 +46,11 @@ class PerQuerySettings:
     steps: int = bounded(150, 0)
     first_temperature: float = bounded(0.6, 1e-6)
     last_temperature: float = bounded(0.03, 1e-6)
+
+
+@dataclass
+class WandbSettings:
+    project: str | None = None  # naming one turns logging on
+    entity: str | None = None
+    name: str | None = None
+    tags: list[str] = field(default_factory=list)

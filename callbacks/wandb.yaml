@@ -1,7 +1,3 @@
-# Stack after a config to log to Weights & Biases as well as to metrics.csv.
-trainer:
-  logger+:
-    - class_path: lightning.pytorch.loggers.WandbLogger
-      init_args:
-        project: anympe
-        save_dir: ${run_dir}
+# Stack after the config of `fit`, `predict` or `benchmark` to log to Weights & Biases.
+wandb:
+  project: anympe

@@ -26,6 +26,17 @@ def build_parser() -> ArgumentParser:
     _add_learning(commands)
     _add_refining(commands)
     _add_data(commands)
+    benchmark = _command(
+        commands, "benchmark", "benchmark.benchmark", "run an experiment and report it"
+    )
+    _add_configs(benchmark)
+    benchmark.add_argument("--output", required=True, metavar="DIR")
+    benchmark.add_argument(
+        "--processes", type=_COUNT, default=1, help="share the cores between these"
+    )
+    benchmark.add_argument(
+        "--shard", metavar="INDEX/COUNT", help="default: from a SLURM array, if any"
+    )
     demo = _command(commands, "demo", "demo.demo", "train on digits and compare the methods")
     demo.add_argument("--output", default="runs/demo", metavar="DIR", help="default: runs/demo")
     demo.add_argument(

@@ -119,6 +119,9 @@ class Merged(Generic[Schema]):
             key, value = prefix + entry.name, getattr(section, entry.name)
             if is_dataclass(value):
                 self._check(value, key + ".")
+            for name, item in value.items() if isinstance(value, dict) else ():
+                if is_dataclass(item):
+                    self._check(item, f"{key}.{name}.")
             for item in value if isinstance(value, list) else [] if value is None else [value]:
                 if "range" in entry.metadata:
                     least, most = entry.metadata["range"]

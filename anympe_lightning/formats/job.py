@@ -104,7 +104,9 @@ class AnswerJob:
                 raise InputError(
                     f"{self._part(index)} was damaged; run the command again"
                 ) from None
+            if index == 0:
+                self.first_batch = answers
             for status, count in zip(*np.unique(answers.status, return_counts=True), strict=True):
-                self.statuses[status] = self.statuses.get(status, 0) + int(count)
+                self.statuses[str(status)] = self.statuses.get(status, 0) + int(count)
             self.score_total += answers.log_score[np.isfinite(answers.log_score)].sum()
             yield answers, next(sources).carried if self._carries else {}

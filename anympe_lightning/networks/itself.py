@@ -91,3 +91,16 @@ def anneal_logits(
         best.offer(field.step(temperature))
         temperature *= cooling
     return best
+
+
+def itself_curve(student: Student, evidence: Tensor, settings: ItselfSettings) -> list[float]:
+    """The mean best score of the answered queries, at the start and after each step."""
+    curve: list[float] = []
+
+    def record(best: BestAnswers) -> None:
+        curve.append(best.log_score.nan_to_num(torch.nan, neginf=torch.nan).nanmean().item())
+
+    with gradients_allowed():
+        batch = student.batch(evidence.clone())
+        TunedNetwork(student, batch, student.features(batch), settings).run(record)
+    return curve

@@ -14,7 +14,7 @@ TAKE_A_START = ("auto", "hill_climb", "aobb")
 
 def run_method(method: str, model: Model, evidence: Array, options: Options) -> Answers:
     solver = find_solver(method)
-    if options.start and method not in TAKE_A_START:
+    if options.start is not None and method not in TAKE_A_START:
         raise InputError(f"only {', '.join(TAKE_A_START)} take a start, and {method} does not")
     if len(evidence) == 0:
         return judge(evidence, evidence, np.empty(0), np.empty(0))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Options:
     seed: int = 0
     time_limit: float | None = None  # seconds a query, with every core at work
-    start: str | None = None  # a method whose answers a search begins from
+    start: str | Array | None = None  # the answers, or the method, that a search begins from
     memory_budget_mb: float = 1024  # for the tables of one query
     enumeration_limit: int = 1024  # `auto` enumerates this many completions of a neural model
     student: "Student | None" = None
@@ -66,6 +66,8 @@ def starting_rows(model: Model, evidence: Array, options: Options) -> Array:
     """The answers of `options.start`. Cells stay unknown where there are none."""
     if options.start is None:
         return evidence
+    if not isinstance(options.start, str):
+        return np.where(evidence == UNKNOWN, options.start, evidence)
     return find_solver(options.start)(model, evidence, replace(options, start=None)).states
 
 

@@ -7,6 +7,7 @@ from anympe_lightning.settings import (
     ItselfSettings,
     PerQuerySettings,
     StudentSettings,
+    WandbSettings,
     bounded,
     one_of,
 )
@@ -65,4 +66,5 @@ class RunConfig:
     start: str | None = one_of(None, METHODS)
     memory_budget_mb: float = bounded(1024.0, 1e-6)
     enumeration_limit: int = bounded(1024, 0)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
     trainer: dict[str, Any] = field(default_factory=dict)

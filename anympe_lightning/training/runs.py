@@ -9,15 +9,18 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from anympe_lightning.callbacks.answer_writer import AnswerWriter
+from anympe_lightning.callbacks.dashboard import Dashboard, finish, log_predictions, wandb_logger
 from anympe_lightning.callbacks.run_files import MetricsFile, RunFiles, last_checkpoint
 from anympe_lightning.compiled import Array
 from anympe_lightning.errors import InputError
 from anympe_lightning.formats.configs import Layer, Merged
 from anympe_lightning.formats.files import require_writable
+from anympe_lightning.formats.frames import answers_frame
 from anympe_lightning.formats.job import AnswerJob, batch_size
 from anympe_lightning.formats.made import read_weights
 from anympe_lightning.formats.model_files import load_model
@@ -45,7 +48,7 @@ def configure(
         if isinstance(values.get("model_class"), dict):
             _import_named_class(source, values["model_class"].get("class_path"))
     checkpoint = read_checkpoint(ckpt_path)
-    stored = {**checkpoint.config, "model_file": None}
+    stored = {**checkpoint.config, "model_file": None, "wandb": {}}
     stored["trainer"] = {
         key: value
         for key, value in stored["trainer"].items()
@@ -76,7 +79,10 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
         else Ssmp(model, student, config, data.fingerprint)
     )
     metrics = MetricsFile(run_dir, resumed=checkpoint is not None)
-    trainer = build_trainer(merged, [RunFiles(run_dir, asdict(config))], [metrics])
+    callbacks: list[Callback] = [RunFiles(run_dir, asdict(config))]
+    if dashboard := _dashboard(config, run_dir, "fit"):
+        callbacks.append(Dashboard(dashboard, run_dir))
+    trainer = build_trainer(merged, callbacks, [metrics, *filter(None, [dashboard])])
     with sharing_cores(trainer):
         try:
             trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
@@ -84,6 +90,8 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
             raise SystemExit(128 + signal.SIGTERM) from None
     if trainer.global_step == 0:
         trainer.save_checkpoint(last_checkpoint(run_dir), weights_only=False)
+    if dashboard and trainer.is_global_zero:
+        finish(dashboard)
     return trainer
 
 
@@ -103,7 +111,13 @@ def predict(
     merged, module = _restored(layers, ckpt_path)
     variables = module.model.variables
     weights = [float(weight.double().sum()) for weight in module.student.state_dict().values()]
-    recipe = repr([module.model.fingerprint, weights, {**asdict(merged.config), "trainer": None}])
+    recipe = repr(
+        [
+            module.model.fingerprint,
+            weights,
+            {**asdict(merged.config), "trainer": None, "wandb": None},
+        ]
+    )
     size = batch_size(len(variables), merged.config.time_limit)
     summed = summed_columns(variables, merged.config.sum_out, merged.config.map_variables)
     read = partial(query_batches, queries, variables, size, carry)
@@ -112,7 +126,12 @@ def predict(
     with sharing_cores(trainer):
         batches = _UnfinishedBatches(job, trainer, len(variables))
         trainer.predict(module, batches, return_predictions=False)
-    return job if trainer.is_global_zero else None
+    if not trainer.is_global_zero:
+        return None
+    if dashboard := _dashboard(merged.config, Path(output).parent, "predict"):
+        first = answers_frame(job.first_batch, variables, {})
+        log_predictions(dashboard, job.statuses, first, job.first_batch.log_score)
+    return job
 
 
 class _UnfinishedBatches:
@@ -195,3 +214,7 @@ def _custom_model(settings: ModelClass) -> Model:
     _import_named_class("model_class", settings.class_path)
     weights = read_weights(settings.weights)[0] if settings.weights else None
     return ModuleModel.from_class(str(settings.class_path), settings.init_args, weights)
+
+
+def _dashboard(config: RunConfig, folder: Path, job: str) -> WandbLogger | None:
+    return wandb_logger(config.wandb, folder, job, asdict(config)) if config.wandb.project else None

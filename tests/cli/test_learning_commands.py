@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from anympe_lightning import load_model
-from tests.training.runs import fit_words, read_answers, write_queries, KNOWN
+from tests.training.runs import KNOWN, fit_words, read_answers, write_queries
 from tests.truth import assert_sound
 
 

@@ -1,0 +1,82 @@
+"""The schema of a benchmark's config. docs/benchmarks.md explains each setting."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from anympe_lightning.settings import WandbSettings, bounded, one_of
+from anympe_lightning.solvers import METHODS
+
+
+@dataclass
+class ModelSpec:
+    file: str | None = None
+    learn: str | None = one_of(None, ["spn", "made", "clt", "cn", "mcn"])
+    grid: int | None = bounded(None, 2)  # a random Ising grid of this side
+    dataset: str | None = None  # rows to learn from and train on; by default the model's name
+    test: str | None = None  # rows to make queries of
+    queries: str | None = None  # a ready query set; {percent} stands for the query ratio
+    one_chain: bool = False
+
+
+@dataclass
+class StudentSpec:
+    config: str = "configs/guide.yaml"
+    settings: dict[str, Any] = field(default_factory=dict)
+    train: bool = True
+
+
+@dataclass
+class MethodSpec:
+    method: str = one_of("auto", METHODS)
+    student: str | None = None
+    start: str | None = one_of(None, METHODS)
+    time_limit: float | None = bounded(None, 1e-9)
+    enumeration_limit: int = bounded(1024, 0)
+    series: str | None = None  # methods of one series are joined in the plot of score against time
+
+
+@dataclass
+class Curves:
+    students: list[str] = field(default_factory=list)
+    layers: list[int] = bounded([], 1)  # besides all of them
+    steps: int = bounded(100, 1)
+
+
+@dataclass
+class LocalEstimates:
+    datasets: list[str] = field(default_factory=list)
+    swept: list[str] = field(default_factory=list)
+    h: float = bounded(0.2, 0, 1)
+    sigma: float = bounded(0.1, 0)
+    h_values: list[float] = bounded([0.0, 0.1, 0.2, 0.4], 0, 1)
+    sigma_values: list[float] = bounded([0.0, 0.05, 0.1, 0.2], 0)
+    samples: int = bounded(500, 2)
+
+
+@dataclass
+class Speed:
+    kernels: list[str] = field(default_factory=list)  # model files, against NeuPI
+    refinement: dict[str, str] = field(default_factory=dict)  # dataset: family, against autograd
+    device: str = "cpu"
+    rows: int = bounded(512, 1)
+
+
+@dataclass
+class BenchmarkConfig:
+    title: str = "Benchmark"
+    files: str = "."  # a folder for the configs to name their files under, as ${files}
+    models: dict[str, ModelSpec] = field(default_factory=dict)
+    only: list[str] = field(default_factory=list)  # run just these models
+    query_ratios: list[float] = bounded([0.5], 1e-9, 1)
+    seeds: list[int] = bounded([0], 0, 2**32 - 1)
+    queries: int = bounded(256, 1)
+    students: dict[str, StudentSpec] = field(default_factory=dict)
+    student_per_ratio: bool = True
+    cross_validate: bool = False  # the seeds are folds of the training rows
+    methods: dict[str, MethodSpec] = field(default_factory=dict)
+    baseline: str | None = None  # the method that differences are taken from
+    hill_climb_seconds: float | None = bounded(None, 1e-9)  # also climb from each method's answers
+    curves: Curves = field(default_factory=Curves)
+    local_estimates: LocalEstimates = field(default_factory=LocalEstimates)
+    speed: Speed = field(default_factory=Speed)
+    wandb: WandbSettings = field(default_factory=WandbSettings)

@@ -1,0 +1,238 @@
+"""Models × query ratios × methods × seeds, learning and training what they need."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from anympe_lightning import clock
+from anympe_lightning.answers import Answers
+from anympe_lightning.benchmark.cells import Cell, digest
+from anympe_lightning.benchmark.config import BenchmarkConfig
+from anympe_lightning.callbacks.run_files import last_checkpoint
+from anympe_lightning.compiled import Array
+from anympe_lightning.errors import InputError
+from anympe_lightning.formats.answer_files import write_batches
+from anympe_lightning.formats.configs import Layer, file_layer
+from anympe_lightning.formats.datasets import resolve_rows
+from anympe_lightning.formats.files import writing
+from anympe_lightning.formats.model_files import load_model
+from anympe_lightning.formats.query_files import read_queries
+from anympe_lightning.formats.training_rows import read_training_rows
+from anympe_lightning.models.base import Model
+from anympe_lightning.networks.checkpoint import read_checkpoint
+from anympe_lightning.networks.itself import itself_curve
+from anympe_lightning.networks.student import Student
+from anympe_lightning.queries import hide_cells
+from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.options import Options
+from anympe_lightning.training import runs
+from anympe_lightning.training.learners import learn_to_file, model_suffix
+
+HELD_OUT_SEED = 2**48  # apart from any seed that training uses
+
+
+def method_cells(config: BenchmarkConfig, folder: Path) -> Iterator[Cell]:
+    for name in config.only or config.models:
+        for seed in config.seeds:
+            study = Study(config, folder, name, seed)
+            for ratio in config.query_ratios:
+                yield from study.cells(ratio)
+
+
+_load = lru_cache(maxsize=2)(load_model)
+
+
+class Study:
+    """One model under one seed."""
+
+    def __init__(self, config: BenchmarkConfig, folder: Path, name: str, seed: int) -> None:
+        self.config, self.folder, self.name, self.seed = config, folder, name, seed
+        self.spec = config.models[name]
+        self.dataset = self.spec.dataset or (name if self.spec.learn else None)
+        self.folds = len(config.seeds) if config.cross_validate else None
+
+    def cells(self, ratio: float) -> Iterator[Cell]:
+        config, key = self.config, {"model": self.name, "ratio": ratio, "seed": self.seed}
+        group = repr([self.name, self.seed, config.student_per_ratio and ratio])
+        shared = [asdict(self.spec), config.queries, self.folds]
+        for label, spec in config.methods.items():
+            student = spec.student and self._student_recipe(spec.student, ratio)
+            recipe = [shared, asdict(spec), student, config.hill_climb_seconds]
+            yield Cell(
+                "method",
+                {**key, "method": label},
+                recipe,
+                group,
+                partial(self._answer, label, ratio),
+            )
+        for name in config.curves.students:
+            recipe = [shared, self._student_recipe(name, ratio), asdict(config.curves)]
+            yield Cell(
+                "curve", {**key, "student": name}, recipe, group, partial(self._curves, name, ratio)
+            )
+
+    def _answer(self, label: str, ratio: float) -> dict[str, Any]:
+        spec, model, evidence = self.config.methods[label], self._model(), self._queries(ratio)
+        options = replace(
+            self._options(spec.student, ratio),
+            time_limit=spec.time_limit,
+            start=spec.start,
+            enumeration_limit=spec.enumeration_limit,
+        )
+        brief = replace(
+            options, time_limit=spec.time_limit and 1e-3, itself=replace(options.itself, steps=1)
+        )
+        run_method(spec.method, model, evidence[:2], brief)  # start-up is not part of the time
+        began = clock.now()
+        answers = run_method(spec.method, model, evidence, options)
+        result = {
+            "seconds": (clock.now() - began) / len(evidence),
+            "series": spec.series,
+            **_columns(answers),
+        }
+        if self.config.hill_climb_seconds:
+            climb = Options(self.seed, self.config.hill_climb_seconds, start=answers.states)
+            result["climbed"] = run_method("hill_climb", model, evidence, climb).log_score.tolist()
+        return result
+
+    def _curves(self, name: str, ratio: float) -> dict[str, Any]:
+        options, curves = self._options(name, ratio), {}
+        assert options.student is not None
+        for layers in (None, *self.config.curves.layers):
+            settings = replace(
+                options.itself, layers=layers, steps=self.config.curves.steps, tolerance=0
+            )
+            label = f"top {layers}" if layers else "all layers"
+            curves[label] = itself_curve(
+                options.student, torch.tensor(self._queries(ratio)), settings
+            )
+        return {"curves": curves}
+
+    def _model(self) -> Model:
+        return _load(self._model_file())
+
+    def _model_file(self) -> str:
+        spec = self.spec
+        if spec.file:
+            return (
+                str(Path(__file__).parents[1] / "data/digits.spn.json.gz")
+                if spec.file == "digits"
+                else spec.file
+            )
+        suffix = model_suffix(spec.learn) if spec.learn else ".uai"
+        path = self.folder / "models" / (digest([spec.learn, spec.grid, self.dataset]) + suffix)
+        if not path.exists():
+            if spec.learn and self.dataset:
+                learn_to_file(
+                    spec.learn, *read_training_rows(self.dataset), path, show_progress=False
+                )
+            elif spec.grid:
+                _write_grid(path, spec.grid)
+            else:
+                raise InputError(f"models.{self.name}: expected one of file, learn and grid")
+        return str(path)
+
+    def _fold(self, held_out: bool) -> Array:
+        if self.dataset is None:
+            raise InputError(f"models.{self.name}: cross-validation needs a dataset")
+        rows = read_queries(resolve_rows(self.dataset), self._model().variables).evidence
+        fold = np.random.default_rng(0).permutation(len(rows)) % (self.folds or 1)
+        return rows[(fold == self.config.seeds.index(self.seed)) == held_out]
+
+    def _queries(self, ratio: float) -> Array:
+        spec, model, count = self.spec, self._model(), self.config.queries
+        if spec.queries:
+            path = spec.queries.replace("{percent}", str(round(100 * ratio)))
+            return read_queries(path, model.variables).evidence[:count]
+        if self.folds:
+            rows = self._fold(held_out=True)
+        elif source := spec.test or self.dataset:
+            rows = read_queries(source, model.variables).evidence
+        elif spec.one_chain and model.factors:  # further along the chain that training draws from
+            rows = model.factors.sample(20_000 + count, self.seed + 2**32, one_chain=True)[-count:]
+        else:
+            rows = model.sample(count, self.seed + HELD_OUT_SEED)
+        rows = np.random.default_rng(self.seed).permutation(rows)[:count]
+        return hide_cells(rows, np.arange(len(rows)), (ratio, ratio), self.seed + HELD_OUT_SEED)
+
+    def _student_recipe(self, name: str, ratio: float) -> list[Any]:
+        spec, ratios = self.config.students[name], self.config.query_ratios
+        trained_for = ratio if self.config.student_per_ratio else [min(ratios), max(ratios)]
+        return [file_layer(spec.config).values, spec.settings, spec.train, trained_for]
+
+    def _options(self, name: str | None, ratio: float) -> Options:
+        if name is None:
+            return Options(self.seed)
+        values, settings, train, trained_for = recipe = self._student_recipe(name, ratio)
+        run_dir = (
+            self.folder
+            / "students"
+            / digest([asdict(self.spec), self.dataset, self.seed, self.folds, recipe])
+        )
+        layers = [
+            Layer(self.config.students[name].config, values),
+            Layer(f"students.{name}", settings),
+        ]
+        config = runs.configure(layers, None)[0].config
+        if train:
+            self._train(layers, run_dir, trained_for)
+            student = read_checkpoint(last_checkpoint(run_dir)).student
+        else:
+            student = Student(self._model(), config.student, self.seed).eval()
+        student = student.cuda() if torch.cuda.is_available() else student
+        return Options(
+            self.seed, student=student, itself=config.itself, per_query=config.itself_per_query
+        )
+
+    def _train(self, layers: list[Layer], run_dir: Path, ratio: Any) -> None:
+        finished, last, rows = run_dir / "finished.json", last_checkpoint(run_dir), self.dataset
+        if finished.exists():
+            return
+        if self.folds:
+            write_batches(
+                rows := str(run_dir / "rows.npy"),
+                self._model().variables,
+                [(self._fold(False), {})],
+            )
+        ours = {
+            "model_file": self._model_file(),
+            "run_dir": str(run_dir),
+            "seed": self.seed,
+            "data": {"train": rows, "query_ratio": ratio, "one_chain": self.spec.one_chain},
+            "trainer": {"enable_progress_bar": False, "limit_val_batches": 0, "devices": 1},
+        }
+        began = clock.now()
+        runs.fit([*layers, Layer("benchmark", ours)], str(last) if last.exists() else None)
+        with writing(finished) as file:
+            json.dump({"seconds": clock.now() - began}, file)
+
+
+def _columns(answers: Answers) -> dict[str, list[Any]]:
+    return {
+        name: getattr(answers, name).tolist() for name in ("log_score", "upper_bound", "status")
+    }
+
+
+def _write_grid(path: Path, side: int) -> None:
+    rng, count = np.random.default_rng(0), side * side
+    pairs = [(v, v + 1) for v in range(count) if (v + 1) % side] + [
+        (v, v + side) for v in range(count - side)
+    ]
+    with writing(path) as file:
+        print("MARKOV", count, *[2] * count, count + len(pairs), file=file)
+        print(
+            *(f"1 {v}" for v in range(count)),
+            *(f"2 {a} {b}" for a, b in pairs),
+            sep="\n",
+            file=file,
+        )
+        for field in rng.uniform(-1, 1, count):
+            print(2, *np.exp([field, -field]), file=file)
+        for bond in rng.uniform(-5, 5, len(pairs)):
+            print(4, *np.exp([bond, -bond, -bond, bond]), file=file)

@@ -1,0 +1,88 @@
+"""Run the cells that have no result yet, then write the results and the report."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from anympe_lightning.benchmark import analysis, report
+from anympe_lightning.benchmark.cells import Cell
+from anympe_lightning.benchmark.config import BenchmarkConfig
+from anympe_lightning.benchmark.local_estimates import local_estimate_cells
+from anympe_lightning.benchmark.methods import method_cells
+from anympe_lightning.benchmark.speed import speed_cells
+from anympe_lightning.callbacks.dashboard import log_benchmark
+from anympe_lightning.errors import InputError, listing
+from anympe_lightning.formats.configs import Layer, Merged
+from anympe_lightning.formats.files import require_writable, writing
+
+
+class Benchmark:
+    def __init__(self, layers: Sequence[Layer], folder: Path) -> None:
+        merged = Merged(BenchmarkConfig, layers)
+        self.config, self.folder = merged.config, folder
+        _check_names(merged)
+        require_writable(folder / "report.html")
+        studies = method_cells, local_estimate_cells, speed_cells
+        self.cells: list[Cell] = [cell for study in studies for cell in study(self.config, folder)]
+        if not self.cells:
+            raise InputError("the config asks for nothing: expected models and methods")
+
+    def run(self, shard: int = 0, shards: int = 1) -> None:
+        """A cell that failed before is tried again."""
+        groups = list(dict.fromkeys(cell.group for cell in self.cells))[shard::shards]
+        waiting = [
+            c
+            for c in self.cells
+            if c.group in groups and "error" in (c.stored(self.folder) or {"error": 1})
+        ]
+        logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+        began = time.perf_counter()
+        for done, cell in enumerate(waiting, 1):
+            try:
+                outcome = cell.run()
+            except Exception as error:
+                kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+                outcome = {"error": f"{kind}{error}"}
+            cell.store(self.folder, **outcome)
+            left = timedelta(
+                seconds=round((time.perf_counter() - began) / done * (len(waiting) - done))
+            )
+            failure = f" FAILED: {outcome['error']}" if "error" in outcome else ""
+            print(
+                f"[{done}/{len(waiting)}, about {left} left]",
+                *cell.key.values(),
+                failure,
+                flush=True,
+            )
+
+    def publish(self) -> list[dict[str, Any]]:
+        """Report on the cells stored so far, by any shard, and return the failed ones."""
+        records = [record for cell in self.cells if (record := cell.stored(self.folder))]
+        results = analysis.per_query(records)
+        with writing(self.folder / "results.csv") as file:
+            analysis.spreadsheet_safe(results).to_csv(file, index=False)
+        page = report.build(self.config, records, len(self.cells))
+        with writing(self.folder / "report.html") as file:
+            file.write(page.html())
+        if self.config.wandb.project and len(records) == len(self.cells):
+            log_benchmark(
+                self.config.wandb, self.folder, asdict(self.config), page.tables, page.figures
+            )
+        return [record for record in records if "error" in record]
+
+
+def _check_names(merged: Merged[BenchmarkConfig]) -> None:
+    config = merged.config
+    references: list[tuple[str, Any, Any]] = [
+        ("baseline", config.baseline, config.methods),
+        *(("only", name, config.models) for name in config.only),
+        *(("curves.students", name, config.students) for name in config.curves.students),
+        *((f"methods.{k}.student", m.student, config.students) for k, m in config.methods.items()),
+    ]
+    for key, name, known in references:
+        if name is not None and name not in known:
+            raise merged.error(key, f"expected one of {listing(known)}, found {name!r}")

@@ -1,0 +1,41 @@
+version: 1
+title: "The paper's MADEs"
+models:
+  nltcs: {learn: made}
+  msnbc: {learn: made}
+  kdd: {learn: made}
+  plants: {learn: made}
+  baudio: {learn: made}
+  jester: {learn: made}
+  bnetflix: {learn: made}
+  accidents: {learn: made}
+  mushrooms: {learn: made}
+  connect4: {learn: made, test: connect4.valid}
+  tretail: {learn: made}
+  rcv1: {learn: made, dataset: rcv1.valid}  # its other splits are not to be had, so it is not held out
+  dna: {learn: made}
+  book: {learn: made}
+  cwebkb: {learn: made}
+  cr52: {learn: made}
+  c20ng: {learn: made}
+  moviereview: {learn: made}
+  bbc: {learn: made}
+  ad: {learn: made}
+query_ratios: [0.5, 0.7, 0.8, 0.9]
+queries: 1000
+students:
+  GUIDE: {config: configs/paper/made.yaml}
+  SSMP: {config: configs/paper/made.yaml, settings: {training: {algorithm: ssmp}}}
+  random: {config: configs/paper/made.yaml, train: false}
+  default: {config: configs/guide.yaml}
+methods:
+  HC: {method: hill_climb, time_limit: 60}
+  SSMP: {method: single_pass, student: SSMP}
+  GUIDE: {method: single_pass, student: GUIDE}
+  SSMP + ITSELF: {method: itself, student: SSMP}
+  GUIDE + ITSELF: {method: itself, student: GUIDE}
+  default, one pass: {method: single_pass, student: default}
+  default + ITSELF: {method: itself, student: default}
+  auto: {method: auto, student: default}
+baseline: HC
+curves: {students: [random, SSMP, GUIDE], layers: [1], steps: 1000}

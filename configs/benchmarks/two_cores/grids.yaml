@@ -1,0 +1,22 @@
+# Stack after ../grids.yaml: the part of it that two cores run in minutes.
+query_ratios: [0.5, 0.9]
+queries: 16
+methods: {AOBB: {time_limit: 0.2}, auto: {time_limit: 0.1}}
+curves: {students: []}
+student_per_ratio: false
+students:
+  GUIDE:
+    settings: &paper
+      data: {samples: 2048, batch_size: 128}
+      training: {teacher: {steps: 2}}
+      itself: {steps: 100}
+      trainer: {max_epochs: 2, limit_train_batches: 16}
+  SSMP:
+    settings: *paper
+  random:
+    settings: *paper
+  default:
+    settings:
+      data: {samples: 512, batch_size: 128}
+      training: {teacher: {steps: 1}}
+      trainer: {max_epochs: 1, limit_train_batches: 4}
