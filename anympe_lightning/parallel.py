@@ -101,3 +101,19 @@ def run_slices(
     """`work` on slices that cover the rows. Uneven work balances better with several a thread."""
     size = max(1, -(-rows // (thread_count() * per_thread * grain))) * grain
     run_each(work, (slice(start, min(start + size, rows)) for start in range(0, rows, size)))
+
+
+def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Start `work` after any started earlier, with the caller's threads; call the result to wait."""
+    threads = thread_count()
+
+    def limited() -> Result:
+        with limit_threads(threads):
+            return work()
+
+    return _background(os.getpid()).submit(limited).result
+
+
+@cache
+def _background(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1)

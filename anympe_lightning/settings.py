@@ -38,6 +38,7 @@ class ItselfSettings:
     alpha: float = bounded(0.0, 0)  # the weight of the entropy penalty
     temperature: float = bounded(0.3, 0)  # an entropy bonus that fades, in mean couplings
     tolerance: float = bounded(1e-5, 0)  # stop when the loss changes by less than this share
+    cuda_graph: bool = True  # turn off for a model of your own that cannot be captured
     group_size: int | None = bounded(None, 1)  # queries that share one tuned network
 
 
@@ -46,6 +47,7 @@ class PerQuerySettings:
     steps: int = bounded(150, 0)
     first_temperature: float = bounded(0.6, 1e-6)
     last_temperature: float = bounded(0.03, 1e-6)
+    cuda_graph: bool = True
 
 
 @dataclass

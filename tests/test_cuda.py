@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from anympe_lightning.networks.student import Student
-from anympe_lightning.settings import StudentSettings
+from anympe_lightning.settings import ItselfSettings, PerQuerySettings, StudentSettings
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from tests.truth import assert_sound, families, log, random_probabilities
@@ -49,3 +49,22 @@ def test_fit_and_predict(run, tmp_path, algorithm, precision):
         *("--queries", tmp_path / "queries.csv", "--output", tmp_path / "answers.csv", *device),
     )
     assert_sound(KNOWN, queries, read_answers(tmp_path / "answers.csv"))
+
+
+@families
+@pytest.mark.parametrize("method", ["itself", "itself_per_query"])
+def test_a_replayed_graph_does_what_plain_steps_do(make, method):
+    known = make(2, zeros=0)
+    student = Student(known.model, StudentSettings([32], feature_rounds=0, output_rounds=0)).cuda()
+    scores = []
+    for graph in (False, True):
+        settings = {
+            "itself": ItselfSettings(cuda_graph=graph),
+            "per_query": PerQuerySettings(cuda_graph=graph),
+        }
+        scores.append(
+            run_method(
+                method, known.model, known.queries(64), Options(student=student, **settings)
+            ).log_score
+        )
+    assert scores[1].mean() == pytest.approx(scores[0].mean(), abs=0.02)

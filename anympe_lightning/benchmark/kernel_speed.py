@@ -9,6 +9,7 @@ import torch
 
 from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.models.base import Model
+from anympe_lightning.networks.devices import repeatable_step
 from anympe_lightning.networks.itself import TunedNetwork
 from anympe_lightning.networks.student import Student
 from anympe_lightning.queries import hide_cells
@@ -18,7 +19,7 @@ from anympe_lightning.settings import ItselfSettings, StudentSettings
 def median_ms(work: Callable[[], object], device: str, seconds: float = 1.0) -> float:
     """The first call is a warm-up, unless it alone outlasts `seconds` many times over."""
     times: list[float] = []
-    while len(times) < 4 or sum(times[1:]) < seconds:
+    while len(times) < 10 or sum(times[1:]) < seconds:
         started = time.perf_counter()
         work()
         if device != "cpu":
@@ -53,11 +54,12 @@ def step_ms(model: Model, settings: StudentSettings, rows: int, device: str) -> 
     batch = student.batch(torch.from_numpy(evidence))
     network = TunedNetwork(student, batch, student.features(batch), ItselfSettings())
     bare, target = copy.deepcopy(network.layers), torch.randn_like(network.logits)
-    optimizer = torch.optim.Adam(bare.parameters(), fused=True)
+    optimizer = torch.optim.Adam(bare.parameters(), fused=True, capturable=target.is_cuda)
 
     def bare_step() -> None:
         optimizer.zero_grad()
         bare(network.inputs).backward(target)
         optimizer.step()
 
-    return median_ms(network.step, device), median_ms(bare_step, device)
+    graphed = repeatable_step(bare_step, target.device, network.settings.steps, capture=True)
+    return median_ms(network.stepper(), device), median_ms(graphed, device)

@@ -73,7 +73,10 @@ def gap_against_time(table: pd.DataFrame) -> Figure:
             )
         axes.set_xscale("log")
         axes.set_yscale("symlog", linthresh=1e-5, linscale=0.5)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 3 * axes.get_ylim()[1])
+        for axis in (axes.xaxis, axes.yaxis):  # the default labels are math text, which is off
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
     return _finished(figure, "seconds a query", "gap")
 
 

@@ -2,29 +2,38 @@
 
 import os
 import signal
+from collections.abc import Callable
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from anympe_lightning.answers import Answers
 from anympe_lightning.formats.job import AnswerJob
 
 
 class AnswerWriter(Callback):
     def __init__(self, job: AnswerJob) -> None:
         self.job, self._launcher = job, os.getppid()
+        self._waiting: list[tuple[int, Callable[[], Answers]]] = []
 
     def on_predict_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any
     ) -> None:
-        index, answers = outputs
-        if index >= 0:
-            self.job.keep(index, answers)
+        self._waiting.append(outputs)
+        self._keep(leave=1 if getattr(pl_module, "overlaps", False) else 0)
         # Lightning catches SIGTERM but acts on it only while fitting.
         orphaned = trainer.local_rank > 0 and os.getppid() != self._launcher
         if trainer.received_sigterm or orphaned:
             raise SystemExit(128 + signal.SIGTERM)
 
     def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._keep(leave=0)
         trainer.strategy.barrier()
         if trainer.is_global_zero:
             self.job.finish()
+
+    def _keep(self, leave: int) -> None:
+        while len(self._waiting) > leave:
+            index, answers = self._waiting.pop(0)
+            if index >= 0:
+                self.job.keep(index, answers())

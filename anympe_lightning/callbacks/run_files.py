@@ -30,6 +30,8 @@ class RunFiles(Checkpoint):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero:
+            for draft in last_checkpoint(self.run_dir).parent.glob(".*.draft"):  # left by a kill
+                draft.unlink()
             with writing(self.run_dir / "config.yaml") as file:
                 file.write(OmegaConf.to_yaml({"version": configs.VERSION, **self.config}))
 

@@ -9,6 +9,8 @@ from importlib import import_module
 from anympe_lightning.cli.parser import build_parser
 from anympe_lightning.errors import InputError
 
+_NO_MEMORY = ("out of memory", "can't allocate memory")
+
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = build_parser()
@@ -24,6 +26,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         getattr(import_module(f"{__name__}.{module}"), function)(arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not any(
+            words in str(error) for words in _NO_MEMORY
+        ):
+            raise
+        print(
+            "error: out of memory. Lower --data.batch_size (fit), --itself.group_size (predict), "
+            "--student.hidden or --memory_budget_mb",
+            file=sys.stderr,
+        )
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -14,6 +14,8 @@ from anympe_lightning.models.base import Model
 class Relaxation(nn.Module, ABC):
     """Shapes: `probabilities` is [rows, total states]; `rows` is [rows, variables]."""
 
+    row_bytes = 2**16  # roughly the device memory that one row's value and gradient take
+
     def forward(self, probabilities: Tensor) -> Tensor:
         """The relaxed log score of each row, differentiable once."""
         return _WithKnownGradient.apply(probabilities, self.value_and_gradient)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from anympe_lightning.networks.devices import repeatable_step
 from anympe_lightning.networks.objective import BestAnswers, MeanField, QueryBatch
 from anympe_lightning.networks.student import Features, Student
 from anympe_lightning.settings import ItselfSettings, PerQuerySettings
@@ -39,8 +40,12 @@ class TunedNetwork:
                 self.logits = student.conclude(batch, features.prior + output)
                 self.prior = self.logits - output  # so that tuning starts at the student's answer
             self.optimizer = torch.optim.Adam(
-                self.layers.parameters(), settings.learning_rate, fused=True
+                self.layers.parameters(),
+                settings.learning_rate,
+                fused=True,
+                capturable=self.inputs.is_cuda,
             )
+            torch.clear_autocast_cache()  # it holds the weights as cast without gradients
             self.best = BestAnswers(batch, self.logits)
             self.bonus = self.logits.new_full((), settings.temperature * batch.coupling)
         self.fade = BONUS_FADES_TO ** (1 / max(settings.steps, 1))
@@ -55,16 +60,21 @@ class TunedNetwork:
         self.optimizer.zero_grad()
         output.backward(gradient.to(output.dtype))
         self.optimizer.step()
+        torch.clear_autocast_cache()  # or mixed precision would go on using the old weights
+
+    def stepper(self) -> Callable[[], None]:
+        settings = self.settings
+        return repeatable_step(self.step, self.logits.device, settings.steps, settings.cuda_graph)
 
     def mean_loss(self) -> Tensor:
         return self.batch.loss(self.logits, self.settings.alpha - self.bonus).mean()
 
     def run(self, watch: Callable[[BestAnswers], None] | None = None) -> BestAnswers:
         """Step until the loss settles; `watch` sees the best answers after each step."""
-        previous = torch.inf
+        previous, step = torch.inf, self.stepper()
         with gradients_allowed():
             for done in range(1, self.settings.steps + 1):
-                self.step()
+                step()
                 if watch:
                     watch(self.best)
                 if done % CHECK_EVERY == 0 and done < self.settings.steps:
@@ -87,9 +97,14 @@ def anneal_logits(
     cooling = settings.last_temperature / settings.first_temperature
     cooling **= 1 / max(settings.steps - 1, 1)
     temperature = logits.new_full((), settings.first_temperature)
-    for _ in range(settings.steps):
+
+    def cool() -> None:
         best.offer(field.step(temperature))
-        temperature *= cooling
+        temperature.mul_(cooling)
+
+    step = repeatable_step(cool, logits.device, settings.steps, settings.cuda_graph)
+    for _ in range(settings.steps):
+        step()
     return best
 
 

@@ -38,7 +38,7 @@ def auto(model: Model, evidence: Array, options: Options) -> Answers:
     hard, bounds = (rows == UNKNOWN).any(1), np.full(len(rows), np.inf)
     if hard.any():
         spent, started = (clock.now() - began) / len(rows), clock.now()
-        starts = starting_rows(model, rows[hard], options)
+        starts = starting_rows(model, rows, options, hard)
         spent += (clock.now() - started) / hard.sum()
         rows[hard], bounds[hard] = run_searches(make, rows[hard], starts, options, spent)
     return scored(model, evidence, rows, bounds, proved=~hard)

@@ -17,7 +17,13 @@ from anympe_lightning.parallel import run_each
 from anympe_lightning.solvers.anytime import Search, run_searches
 from anympe_lightning.solvers.enumeration import best_completion, enumerable
 from anympe_lightning.solvers.neural import one_torch_thread
-from anympe_lightning.solvers.options import Options, require_no_sums, scored, starting_rows
+from anympe_lightning.solvers.options import (
+    Options,
+    require_no_sums,
+    scored,
+    start_for,
+    starting_rows,
+)
 
 CHAINS, MOST_CHANGES = 16, 3
 # Temperatures in nats. Half the chains start hot and at random, half warm at the best answer.
@@ -35,8 +41,8 @@ def guided_search(model: Model, evidence: Array, options: Options) -> Answers:
         )
         if not small.all():
             began = clock.now()
-            start = options.start or ("itself_per_query" if options.student else None)
-            starts = starting_rows(model, rows[~small], replace(options, start=start))
+            started = replace(options, start=start_for("auto", model, options))
+            starts = starting_rows(model, rows, started, ~small)
             make = partial(GradientAnnealing, model, model.relaxation())
             spent = (clock.now() - began) / len(starts)
             rows[~small] = run_searches(make, rows[~small], starts, options, spent)[0]

@@ -9,6 +9,7 @@ import torch
 from anympe_lightning.answers import Answers
 from anympe_lightning.compiled import Array
 from anympe_lightning.models.base import Model
+from anympe_lightning.networks.devices import rows_that_fit
 from anympe_lightning.networks.itself import TunedNetwork, anneal_logits, gradients_allowed
 from anympe_lightning.networks.objective import BestAnswers, QueryBatch
 from anympe_lightning.networks.student import Features, Student
@@ -61,7 +62,9 @@ def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) ->
     with gradients_allowed():
         student = options.student or Student(model, StudentSettings(), options.seed)
     on_cpu = student.device.type == "cpu"
-    size = options.itself.group_size or (CPU_GROUP if on_cpu else len(evidence))
+    size = options.itself.group_size or (
+        CPU_GROUP if on_cpu else rows_that_fit(student, len(evidence))
+    )
 
     def answer(start: int) -> Array:
         with (

@@ -62,13 +62,22 @@ def scored(
     return judge(evidence, states, log_score, np.where(settled, log_score, bound))
 
 
-def starting_rows(model: Model, evidence: Array, options: Options) -> Array:
-    """The answers of `options.start`. Cells stay unknown where there are none."""
+def starting_rows(
+    model: Model, evidence: Array, options: Options, chosen: Array | slice = slice(None)
+) -> Array:
+    """The chosen queries as `options.start` answers them. Cells stay unknown where it does not."""
+    queries = evidence[chosen]
     if options.start is None:
-        return evidence
-    if not isinstance(options.start, str):
-        return np.where(evidence == UNKNOWN, options.start, evidence)
-    return find_solver(options.start)(model, evidence, replace(options, start=None)).states
+        return queries
+    if isinstance(options.start, str):
+        return find_solver(options.start)(model, queries, replace(options, start=None)).states
+    return np.where(queries == UNKNOWN, options.start[chosen], queries)
+
+
+def start_for(method: str, model: Model, options: Options) -> str | Array | None:
+    """Unasked, `auto` uses a student only where that pays: on models with no compiled solver."""
+    pays = method == "auto" and options.student and not (model.circuit or model.factors)
+    return "itself_per_query" if options.start is None and pays else options.start
 
 
 def require(form: Form | None, method: str, kind: str, model: Model) -> Form:

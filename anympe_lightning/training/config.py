@@ -24,7 +24,7 @@ class DataSettings:
     samples: int = bounded(16384, 1)
     held_out_samples: int = bounded(256, 1)
     one_chain: bool = False
-    batch_size: int = bounded(512, 1)
+    batch_size: int | None = bounded(512, 1)  # a rank; None sizes it from the free GPU memory
 
 
 @dataclass
@@ -66,5 +66,6 @@ class RunConfig:
     start: str | None = one_of(None, METHODS)
     memory_budget_mb: float = bounded(1024.0, 1e-6)
     enumeration_limit: int = bounded(1024, 0)
+    predict_batch_size: int | None = bounded(None, 1)
     wandb: WandbSettings = field(default_factory=WandbSettings)
     trainer: dict[str, Any] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,14 +16,15 @@ from anympe_lightning.formats.datasets import resolve_rows
 from anympe_lightning.formats.query_files import query_batches, read_queries
 from anympe_lightning.formats.summed import find_variables
 from anympe_lightning.models.base import Model
+from anympe_lightning.networks.devices import rows_that_fit
 from anympe_lightning.queries import UNKNOWN, hide_cells, mark_summed
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.training.config import DataSettings
-from anympe_lightning.training.packing import pack, unpack
+from anympe_lightning.training.packing import pack, packed_width, unpack
 
 EVERY_RATIO = (0.05, 1.0)
-CHUNK = 4096
+CHUNK, LARGEST_BATCH = 4096, 2048
 
 
 class TrainingBatch(NamedTuple):
@@ -63,10 +64,14 @@ class QueryData(LightningDataModule):
             )
         else:
             chunks = (rows for rows in np.array_split(self._sampled("train"), 16))
-        rows = torch.cat([pack(torch.from_numpy(c + 1), self._largest) for c in chunks])
-        if len(rows) == 0:
+        packed = bytearray()  # grows in place, where a list of parts would need twice the memory
+        for chunk in chunks:
+            packed += pack(torch.from_numpy(chunk + 1), self._largest).numpy().tobytes()
+        if not packed:
             raise InputError(f"{path}: expected rows to train on, found none")
-        return rows
+        return torch.frombuffer(packed, dtype=torch.uint8).view(
+            -1, packed_width(len(variables), self._largest)
+        )
 
     @property
     def query_count(self) -> int:
@@ -106,6 +111,14 @@ class QueryData(LightningDataModule):
     @property
     def shard(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    @cached_property
+    def batch_size(self) -> int:
+        if self.settings.batch_size or self.trainer is None:
+            return self.settings.batch_size or LARGEST_BATCH
+        module: Any = self.trainer.lightning_module
+        fitting = torch.tensor(rows_that_fit(module.student, LARGEST_BATCH), device=module.device)
+        return int(self.trainer.strategy.all_gather(fitting).min())
 
     def _sampled(self, split: str) -> Array:
         trained, held = self.settings.samples, self.settings.held_out_samples
@@ -152,7 +165,7 @@ class ShuffledBatches:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return -(-self.data.query_count // (self.data.settings.batch_size * self.data.shard[1]))
+        return -(-self.data.query_count // (self.data.batch_size * self.data.shard[1]))
 
     def __iter__(self) -> Iterator[TrainingBatch]:
         (rank, ranks), count = self.data.shard, self.data.query_count
@@ -166,7 +179,7 @@ class HeldOutBatches:
     """Whole batches dealt to the ranks, padded with empty ones so that no row counts twice."""
 
     def __init__(self, data: QueryData, split: str) -> None:
-        self.model, (rank, ranks), size = data.model, data.shard, data.settings.batch_size
+        self.model, (rank, ranks), size = data.model, data.shard, data.batch_size
         evidence = data.held_out(split)
         rounds = max(1, -(-len(evidence) // (size * ranks)))
         starts = range(rank * size, rounds * ranks * size, ranks * size)

@@ -1,6 +1,8 @@
 """What GUIDE and SSMP share: the student, its optimiser, evaluation and prediction."""
 
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,10 @@ from anympe_lightning.errors import InputError
 from anympe_lightning.models.base import Model
 from anympe_lightning.networks.checkpoint import checkpoint_entry
 from anympe_lightning.networks.student import Student
+from anympe_lightning.parallel import in_background
 from anympe_lightning.queries import UNKNOWN
-from anympe_lightning.solvers.dispatch import run_method
-from anympe_lightning.solvers.options import Options
+from anympe_lightning.solvers.dispatch import TAKE_A_START, run_method
+from anympe_lightning.solvers.options import Options, start_for
 from anympe_lightning.training.config import RunConfig
 from anympe_lightning.training.data import HeldOutBatch
 from anympe_lightning.training.metrics import FiniteMean, MeanGap, MeanLogScore
@@ -38,9 +41,9 @@ class StudentModule(LightningModule):
         self.answered = FiniteMean()
         self.band_scores = nn.ModuleList(MeanLogScore() for _ in range(RATIO_BANDS))
 
-    def answer(self, evidence: Array, method: str) -> Answers:
+    def options(self) -> Options:
         config = self.config
-        options = Options(
+        return Options(
             seed=config.seed,
             time_limit=config.time_limit,
             start=None if self.trainer.state.fn == "fit" else config.start,
@@ -50,7 +53,6 @@ class StudentModule(LightningModule):
             itself=config.itself,
             per_query=config.itself_per_query,
         )
-        return run_method(method, self.model, evidence, options)
 
     def configure_optimizers(self) -> Any:
         settings = self.config.training
@@ -70,6 +72,7 @@ class StudentModule(LightningModule):
         optimizer.zero_grad()
         self.manual_backward(loss)
         optimizer.step()
+        torch.clear_autocast_cache()  # or mixed precision would go on using the old weights
         self.epoch_loss.update(loss.detach())
 
     def on_train_epoch_start(self) -> None:
@@ -104,11 +107,25 @@ class StudentModule(LightningModule):
     def test_step(self, batch: HeldOutBatch) -> Answers:
         return self._evaluate(batch, self.config.method or "itself")
 
-    def predict_step(self, batch: tuple[int, Array]) -> tuple[int, Answers]:
-        return batch[0], self.answer(batch[1], self.config.method or "auto")
+    def predict_step(self, batch: tuple[int, Array]) -> tuple[int, Callable[[], Answers]]:
+        """The batch's index, and a call that gives its answers once they are ready."""
+        (index, evidence), method, options = batch, self.config.method or "auto", self.options()
+        start = start_for(method, self.model, options)
+        if not (self.overlaps and isinstance(start, str) and method in TAKE_A_START):
+            answers = run_method(method, self.model, evidence, options)
+            return index, lambda: answers
+        rows = run_method(start, self.model, evidence, replace(options, start=None)).states
+        return index, in_background(
+            partial(run_method, method, self.model, evidence, replace(options, start=rows))
+        )
+
+    @property
+    def overlaps(self) -> bool:
+        """On a GPU, one batch's search on the CPU runs beside the next batch's network."""
+        return self.device.type == "cuda"
 
     def _evaluate(self, batch: HeldOutBatch, method: str) -> Answers:
-        answers = self.answer(batch.evidence.cpu().numpy(), method)
+        answers = run_method(method, self.model, batch.evidence.cpu().numpy(), self.options())
         found = torch.tensor(answers.log_score, device=self.device)
         self.log_score.update(found)
         self.gap.update(found, batch.reference)

@@ -118,7 +118,7 @@ def predict(
             {**asdict(merged.config), "trainer": None, "wandb": None},
         ]
     )
-    size = batch_size(len(variables), merged.config.time_limit)
+    size = merged.config.predict_batch_size or batch_size(len(variables), merged.config.time_limit)
     summed = summed_columns(variables, merged.config.sum_out, merged.config.map_variables)
     read = partial(query_batches, queries, variables, size, carry)
     job = AnswerJob(read, variables, summed, output, recipe)

@@ -60,6 +60,8 @@ def build_trainer(
         raise merged.error("trainer.precision", "expected 32-true or bf16-mixed: scores stay exact")
     if arguments.get("accelerator", "auto") == "auto":  # Apple's GPUs have no float64
         arguments["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+    if arguments["accelerator"] in ("cuda", "gpu"):
+        torch.set_float32_matmul_precision("high")  # TF32; reported scores are float64
     several = str(arguments["devices"]) != "1" or arguments.get("num_nodes", 1) != 1
     if arguments.get("strategy", "auto") in (("ddp", "auto") if several else ("ddp",)):
         arguments["strategy"] = DDPStrategy(broadcast_buffers=False)
@@ -84,8 +86,9 @@ def build_trainer(
 @contextmanager
 def sharing_cores(trainer: Trainer) -> Iterator[None]:
     """Give each of a node's processes its share of the cores, unless the launcher already has."""
-    bound = "OMP_NUM_THREADS" in os.environ or "SLURM_CPUS_PER_TASK" in os.environ
+    bound = "OMP_NUM_THREADS" in os.environ or "SLURM_STEP_ID" in os.environ
     threads = thread_count() if bound else max(1, core_count() // trainer.num_devices)
+    threads = min(threads, max(1, (os.cpu_count() or 1) // trainer.num_devices))
     previous = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:

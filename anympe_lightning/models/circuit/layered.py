@@ -80,6 +80,7 @@ class CircuitRelaxation(TwoPathRelaxation):
             state_variable=owners,
             state_index=np.arange(len(owners)) - c.offsets[owners],
         )
+        self.row_bytes = 8 * (3 * len(c.values) + 8 * len(graph.child))
         self.log_zero = c.zero_exponent * LOG_2
         self.level_is_sum = graph.level_is_sum.tolist()
         self.level_start = graph.level_start.tolist()

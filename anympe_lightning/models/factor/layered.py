@@ -31,6 +31,7 @@ class FactorRelaxation(TwoPathRelaxation):
             table_start=tables.table_start[:-1, None],
             log_values=tables.values,
         )
+        self.row_bytes = 8 * (4 * len(tables.scope_variable) + 8 * min(len(tables.values), 2**17))
         self.arities = np.unique(arities).tolist()
         for arity in self.arities:
             states, values = table_cells(network.softened, arity)

@@ -1,0 +1,3 @@
+# Stack after a40.yaml to use every GPU of the machine.
+trainer:
+  devices: -1

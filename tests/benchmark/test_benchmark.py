@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from anympe_lightning.benchmark import analysis
+from anympe_lightning.benchmark.runner import Benchmark
+from anympe_lightning.benchmark.speed import autograd_fit
+from anympe_lightning.formats.configs import file_layer
+from anympe_lightning.learning.refinement import Problem
+from tests.learning.test_cutset_networks import estimates_of, random_cutset, true_tables
+from tests.truth import ROOT
+
+SMALL = """
+models:
+  "<script>$x_$": {file: digits}
+  "=grid": {grid: 4}
+queries: 8
+methods:
+  MAX: {method: max}
+  auto: {method: auto}
+baseline: MAX
+"""
+
+
+def test_the_smoke_benchmark_fills_every_part_of_the_report(run, tmp_path):
+    run(
+        "benchmark",
+        "--config",
+        "configs/benchmarks/smoke.yaml",
+        "--output",
+        tmp_path,
+        "--only",
+        "[grid]",
+    )
+    page, results = (tmp_path / "report.html").read_text(), pd.read_csv(tmp_path / "results.csv")
+    for part in (
+        "0 failed",
+        "after hill climbing",
+        "Percentage difference",
+        "Score against time",
+        "ITSELF curves",
+    ):
+        assert part in page
+    assert "http" not in page.split("base64")[0]
+    gaps = results.groupby("method")["gap"].mean()
+    assert gaps["auto"] == 0 < gaps["GUIDE + ITSELF"] < gaps["GUIDE"]
+    assert (results["climbed"] >= results["log_score"] - 1e-9).all()
+    assert results[["seconds", "torch", "cpu"]].notna().all().all()
+
+
+def test_shards_resume_record_failures_and_escape_names(run, tmp_path, monkeypatch):
+    (tmp_path / "b.yaml").write_text(SMALL)
+    words = "benchmark", "--config", tmp_path / "b.yaml", "--output", tmp_path
+    assert run(*words, "--shard", "0/2").count("left]") == 2
+    for name, value in {"ID": "4", "MIN": "3", "COUNT": "2"}.items():
+        monkeypatch.setenv(f"SLURM_ARRAY_TASK_{name}", value)
+    assert "FAILED: the method max needs a circuit" in run(*words)
+    assert run(*words, "--shard", "0/1").count("left]") == 1  # only the failed cell
+    page = (tmp_path / "report.html").read_text()
+    assert "3 of 4 cells are done, and 1 failed" in page
+    assert "<script>" not in page
+    assert "&lt;script&gt;$x_$" in page
+    assert "'=grid" in (tmp_path / "results.csv").read_text()
+
+
+def test_cross_validation_and_local_estimates(run, tmp_path):
+    rows = tmp_path / "rows.csv"
+    np.savetxt(rows, random_cutset("mcn", 0).model.sample(600), "%d", ",")
+    (tmp_path / "b.yaml").write_text(f"""
+models: {{own: {{learn: clt, dataset: {rows}}}}}
+cross_validate: true
+seeds: [0, 1]
+queries: 16
+students: {{s: {{settings: {{data: {{samples: 1}}, trainer: {{max_epochs: 1}}}}}}}}
+methods: {{once: {{method: single_pass, student: s}}}}
+local_estimates: {{swept: [{rows}], h: 0.5, sigma: 0.01, h_values: [0.2], sigma_values: []}}
+""")
+    run("benchmark", "--config", tmp_path / "b.yaml", "--output", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "0 failed" in page
+    assert "Cross-validated choice" in page
+    assert page.count("R is not better in 0 cells") == 4
+    assert [len(np.load(path)) for path in tmp_path.glob("students/*/rows.npy")] == [300, 300]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("configs/benchmarks/**/*.yaml")), ids=lambda p: p.name
+)
+def test_every_shipped_benchmark_has_its_cells(path, tmp_path):
+    files = [path.parents[1] / path.name, path] if path.parent.name == "two_cores" else [path]
+    cells = Benchmark([file_layer(str(file)) for file in files], tmp_path).cells
+    assert len({cell.path(tmp_path) for cell in cells}) == len(cells) > 0
+    sets = {(cell.key["model"], cell.key["ratio"]) for cell in cells if cell.kind == "method"}
+    if len(files) == 1:
+        assert len(sets) == {"circuits": 120, "mades": 80, "grids": 16}.get(path.stem, len(sets))
+
+
+def test_intervals_and_contingency_counts():
+    rng = np.random.default_rng(0)
+    base = rng.normal(-10, 3, 30)
+    scores = {"a": base, "b": base + rng.normal(0.5, 0.2, 30), "c": base}
+    keys = {"model": "m", "ratio": 0.5, "seed": 0, "query": range(30)}
+    table = pd.concat(
+        [pd.DataFrame({**keys, "method": k, "log_score": v}) for k, v in scores.items()]
+    )
+    assert analysis.contingency(table, "log_score").to_numpy().tolist() == [
+        [0, 0, 0],
+        [1, 0, 1],
+        [0, 0, 0],
+    ]
+    mean, half = (part["b"].item() for part in analysis.percent_differences(table, "a"))
+    interval = (
+        np.array(stats.ttest_rel(scores["b"], base).confidence_interval()) * 100 / -base.mean()
+    )
+    np.testing.assert_allclose([mean - half, mean + half], interval)
+
+
+def test_the_autograd_baseline_computes_the_same_thing():
+    problem = Problem(
+        random_cutset("mcn", 0).model, estimates_of(true_tables(random_cutset("cn", 1)))
+    )
+    for theirs, ours in zip(
+        autograd_fit(problem), problem.objective(problem.start, (1, 0)), strict=True
+    ):
+        np.testing.assert_allclose(theirs, ours, atol=1e-9)
