@@ -1,7 +1,8 @@
 """What every Numba kernel shares: compile options and a seedable random stream."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
@@ -11,17 +12,21 @@ Array: TypeAlias = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
+# Numba compiles a kernel again for each literal or narrower argument that is not wrapped in these.
+as_int = cast(Callable[[Any], int], np.int64)
+as_bool = cast(Callable[[Any], bool], np.bool_)
+
+_jit: Any = partial(numba.njit, nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that threads run it at once."""
-    return numba.njit(nogil=True, _nrt=True, **_OPTIONS)(function)
+    return _jit(_nrt=True)(function)
 
 
 def helper(function: Function) -> Function:
     """A kernel that allocates nothing. It counts no references, which in inner loops costs 10x."""
-    return numba.njit(nogil=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
+    return _jit(_nrt=False, forceinline=True)(function)
 
 
 @helper

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MPLBACKEND="Agg")
+# Test processes share the cores, and torch's idle threads would otherwise spin on them.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 settings.register_profile(
     "seeded",

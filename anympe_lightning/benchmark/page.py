@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1d2733; max-width: 1200px; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1d2733 }
+body { max-width: 1200px; margin: 2em auto; padding: 0 1em }
 h2 { margin: 2em 0 .2em; border-bottom: 1px solid #d5dae0 }
 nav a { margin-right: 1em; white-space: nowrap }
 div { overflow-x: auto } img { max-width: 100% }

@@ -73,7 +73,8 @@ def _scores(page: Page, config: BenchmarkConfig, table: pd.DataFrame) -> None:
         mean, half = analysis.percent_differences(table, str(baseline))
         page.section(
             f"Percentage difference from {baseline}",
-            "Of the mean scores, ± a 95% confidence interval paired by query. Shaded where it excludes 0.",
+            "Of the mean scores, ± a 95% confidence interval paired by query. "
+            "Shaded where it excludes 0.",
         )
         shades = (np.sign(mean) * (mean.abs() / 20) ** 0.33).where(mean.abs() > half + 1e-9, 0)
         page.table(
@@ -116,8 +117,9 @@ def _local_estimates(page: Page, spec: LocalEstimates, table: pd.DataFrame) -> N
                 shades.loc[dataset, f"{family} {name}"] = 0.6 * np.sign(gain) * (name == "R - Q")
         page.section(
             f"Local estimates, {level}% evidence",
-            f"Negative cross-entropy of the weak model Q and the refined R at h = {spec.h}, σ = {spec.sigma}, "
-            f"with paired 95% intervals. R is not better in {int((shades < 0).sum().sum())} cells.",
+            f"Negative cross-entropy of the weak model Q and the refined R "
+            f"at h = {spec.h}, σ = {spec.sigma}, with paired 95% intervals. "
+            f"R is not better in {int((shades < 0).sum().sum())} cells.",
         )
         page.table(texts.fillna(""), shades)
     swept = table["dataset"].isin(spec.swept)

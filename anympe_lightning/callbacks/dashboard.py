@@ -78,7 +78,7 @@ class Dashboard(Checkpoint):
         *_: Any,
         **__: Any,
     ) -> None:
-        self._seen.append((batch, outputs))
+        self._seen.append((batch, outputs["answers"]))
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.is_global_zero:

@@ -35,5 +35,6 @@ def learn(arguments: Namespace) -> None:
         learn_to_file(arguments.family, variables, rows, arguments.output, **options)
     mean = load_model(arguments.output).log_score(rows[:SCORED]).mean()
     print(
-        f"wrote {arguments.output}: {len(variables)} variables, {len(rows)} rows, mean log score {mean:.4f}"
+        f"wrote {arguments.output}: {len(variables)} variables, {len(rows)} rows, "
+        f"mean log score {mean:.4f}"
     )

@@ -33,9 +33,8 @@ def refine(arguments: Namespace) -> None:
     write_cutset(arguments.output, result.model)
     if result.model is model:
         print("no weights improved on the validation rows, so the model is unchanged")
-    print(
-        f"{len(estimates.first)} estimates, lambda1 {result.lambdas[0]:g}, lambda2 {result.lambdas[1]:g}"
-    )
+    lambda1, lambda2 = result.lambdas
+    print(f"{len(estimates.first)} estimates, lambda1 {lambda1:g}, lambda2 {lambda2:g}")
     print(f"{'':<36}{'before':>16}{'after':>16}")
     for name, values in {
         "objective": result.objective,
@@ -59,5 +58,6 @@ def _print_disagreements(estimates: Estimates, result: refinement.Refined) -> No
             " ".join(f"{p:.3f}" for p in t[index]) for t in (estimates.tables, result.tables)
         )
         print(
-            f"  line {estimates.lines[index]} ({pair}): given {given}, now {found}, KL {apart[index]:.4f}"
+            f"  line {estimates.lines[index]} ({pair}): "
+            f"given {given}, now {found}, KL {apart[index]:.4f}"
         )

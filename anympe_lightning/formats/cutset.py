@@ -52,7 +52,8 @@ def _node(stored: Any, remaining: set[int], depth: int) -> Node:
         variable, branches = field(stored, "variable", int), field(stored, "branches", list)
         if variable not in remaining or len(branches) != 2 or depth >= DEEPEST:
             raise InputError(
-                f"the cut on {variable}: expected a new variable, two branches and a depth below {DEEPEST}"
+                f"the cut on {variable}: expected a new variable, two branches "
+                f"and a depth below {DEEPEST}"
             )
         low, high = (_node(branch, remaining - {variable}, depth + 1) for branch in branches)
         return Cut(variable, float(_chances(stored, "one", ())), (low, high))

@@ -60,7 +60,7 @@ def run_searches(
 ) -> tuple[Array, Array]:
     """The best rows and bounds. `spent` is the seconds a query that earlier stages took."""
     rows, bounds = starts.copy(), np.full(len(queries), np.inf)
-    open_rows = np.flatnonzero((queries == UNKNOWN).any(1))
+    open_rows = np.flatnonzero((queries == UNKNOWN).any(1)).tolist()
     if len(open_rows) == 0:
         return rows, bounds
     copies, allowance = 1, None

@@ -10,7 +10,7 @@ import torch
 
 from anympe_lightning import clock
 from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array, below, kernel, uniform
+from anympe_lightning.compiled import Array, as_int, below, kernel, uniform
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.relaxation import Relaxation
 from anympe_lightning.parallel import run_each
@@ -170,7 +170,7 @@ def _propose(
     for chain in range(len(rows)):
         row, slope = rows[chain], slopes[chain]
         for _ in range(1 + below(stream, MOST_CHANGES)):
-            best, chosen, state = -np.inf, free[0], np.int64(row[free[0]])
+            best, chosen, state = -np.inf, free[0], as_int(row[free[0]])
             for variable in free:
                 first = offsets[variable]
                 for k in range(offsets[variable + 1] - first):

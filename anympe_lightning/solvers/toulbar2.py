@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array, kernel
+from anympe_lightning.compiled import Array, as_int, kernel
 from anympe_lightning.errors import InputError
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.factor.buckets import FIRST_SLOT, LAST_SLOT, Plan, cell_of, make_plan
@@ -80,7 +80,7 @@ def _worker() -> Iterator[subprocess.Popen[str]]:
 @kernel
 def _cost_functions(t: Tables, plan: Plan, forbidden: int) -> Array:
     """Each conditioned table in the WCSP format: scope, default cost, and every tuple's cost."""
-    numbers, row = [np.int64(0)][:0], np.zeros(len(t.sizes), np.int16)
+    numbers, row = [as_int(0)][:0], np.zeros(len(t.sizes), np.int16)
     for function in range(plan.table_count):
         places = plan.slot_place[
             plan.functions[function, FIRST_SLOT] : plan.functions[function, LAST_SLOT]
@@ -100,9 +100,9 @@ def _cost_functions(t: Tables, plan: Plan, forbidden: int) -> Array:
                     rest, row[variable] = divmod(rest, t.sizes[variable])
                     if writing:
                         numbers.append(row[variable])
-                value = t.values[cell_of(plan, function, row, np.int64(0))]
+                value = t.values[cell_of(plan, function, row, as_int(0))]
                 highest = max(highest, value)
                 if writing:
                     cost = (highest - value) * COST_PER_NAT + 0.5 if value > -np.inf else forbidden
-                    numbers.append(np.int64(cost))
+                    numbers.append(as_int(cost))
     return np.array(numbers)

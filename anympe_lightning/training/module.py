@@ -100,11 +100,11 @@ class StudentModule(LightningModule):
                 "checkpoints are intact. Lower training.learning_rate"
             )
 
-    def validation_step(self, batch: HeldOutBatch) -> Answers:
+    def validation_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
         fitting = self.trainer.state.fn == "fit"
         return self._evaluate(batch, (None if fitting else self.config.method) or "single_pass")
 
-    def test_step(self, batch: HeldOutBatch) -> Answers:
+    def test_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
         return self._evaluate(batch, self.config.method or "itself")
 
     def predict_step(self, batch: tuple[int, Array]) -> tuple[int, Callable[[], Answers]]:
@@ -124,7 +124,7 @@ class StudentModule(LightningModule):
         """On a GPU, one batch's search on the CPU runs beside the next batch's network."""
         return self.device.type == "cuda"
 
-    def _evaluate(self, batch: HeldOutBatch, method: str) -> Answers:
+    def _evaluate(self, batch: HeldOutBatch, method: str) -> dict[str, Answers]:
         answers = run_method(method, self.model, batch.evidence.cpu().numpy(), self.options())
         found = torch.tensor(answers.log_score, device=self.device)
         self.log_score.update(found)
@@ -134,7 +134,7 @@ class StudentModule(LightningModule):
         for band, metric in enumerate(self.band_scores.children()):
             assert isinstance(metric, MeanLogScore)
             metric.update(found[bands.clamp(min=0) == band])
-        return answers
+        return {"answers": answers}
 
     def on_validation_epoch_end(self) -> None:
         self._report("val")

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from lightning.pytorch import Callback, Trainer
@@ -48,7 +49,7 @@ def configure(
         if isinstance(values.get("model_class"), dict):
             _import_named_class(source, values["model_class"].get("class_path"))
     checkpoint = read_checkpoint(ckpt_path)
-    stored = {**checkpoint.config, "model_file": None, "wandb": {}}
+    stored: dict[str, Any] = {**checkpoint.config, "model_file": None, "wandb": {}}
     stored["trainer"] = {
         key: value
         for key, value in stored["trainer"].items()

@@ -10,10 +10,10 @@ from anympe_lightning.networks.student import Student
 from anympe_lightning.settings import ItselfSettings, PerQuerySettings, StudentSettings
 from anympe_lightning.training import runs
 from anympe_lightning.training.labels import LabelDatabase
-from anympe_lightning.training.packing import packed_width
+from anympe_lightning.training.packing import packed_width, unpack
 from anympe_lightning.variables import Variables
 from tests.models.test_neural_models import random_made
-from tests.training.runs import fit_words, stored
+from tests.training.runs import KNOWN, fit_words, stored
 from tests.truth import grid, random_circuit, random_network
 
 
@@ -60,7 +60,10 @@ def test_mixed_precision_still_learns_and_keeps_exact_scores(run, tmp_path):
             "null",
         )
         run(*fit_words(tmp_path, precision), *flags, "--training.teacher.steps", 30)
-        losses[precision] = stored(tmp_path / precision)["state_dict"]["database.log_score"].mean()
+        state = stored(tmp_path / precision)["state_dict"]
+        labels = unpack(state["database.labels"], 7).numpy()
+        assert state["database.log_score"].numpy() == pytest.approx(KNOWN.model.log_score(labels))
+        losses[precision] = state["database.log_score"].mean().item()
     assert losses["bf16-mixed"] == pytest.approx(losses["32-true"], abs=0.1)
 
 

@@ -68,7 +68,7 @@ def _power_of_two(exponent: int) -> float:
 @helper
 def _split(value: float) -> tuple[float, int]:
     """A mantissa in [1, 2) and an exponent. Unlike frexp, this vectorises."""
-    bits = _bits(value)
+    bits: int = _bits(value)
     return _from_bits((bits & ((1 << 52) - 1)) | (1023 << 52)), (bits >> 52) - 1023
 
 

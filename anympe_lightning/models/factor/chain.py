@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, draw, helper, kernel, uniform
+from anympe_lightning.compiled import Array, as_int, draw, helper, kernel, uniform
 from anympe_lightning.models.factor.kernels import Tables, table_index
 
 NEGLIGIBLE = 20.0  # a state this far below the best, in log odds, is never drawn
@@ -12,36 +12,36 @@ NEGLIGIBLE = 20.0  # a state this far below the best, in log odds, is never draw
 
 class Chain(NamedTuple):
     row: Array
-    index: Array  # each factor's current cell
+    cells: Array  # each factor's current cell
     field: Array  # for each state, the sum of its variable's factors if it were taken
 
 
 @kernel
 def start_chain(t: Tables, row: Array) -> Chain:
-    index, field = np.empty(len(t.table_start) - 1, np.int64), np.zeros(t.offsets[-1])
-    for factor in range(len(index)):
-        index[factor] = table_index(t, factor, row)
+    cells, field = np.empty(len(t.table_start) - 1, np.int64), np.zeros(t.offsets[-1])
+    for factor in range(len(cells)):
+        cells[factor] = table_index(t, factor, row)
         for slot in range(t.scope_start[factor], t.scope_start[factor + 1]):
             variable, stride = t.scope_variable[slot], t.scope_stride[slot]
-            base = index[factor] - stride * row[variable]
+            base = cells[factor] - stride * row[variable]
             for state in range(t.sizes[variable]):
                 field[t.offsets[variable] + state] += t.values[base + stride * state]
-    return Chain(row, index, field)
+    return Chain(row, cells, field)
 
 
 @helper
 def move(t: Tables, chain: Chain, variable: int, state: int) -> None:
-    row, index, field = chain
+    row, cells, field = chain
     for touch in range(t.touch_start[variable], t.touch_start[variable + 1]):
         factor, shift = t.touch_factor[touch], t.touch_stride[touch] * (state - row[variable])
         for slot in range(t.scope_start[factor], t.scope_start[factor + 1]):
             other, stride = t.scope_variable[slot], t.scope_stride[slot]
             if other != variable:
-                cell = index[factor] - stride * row[other]
+                cell = cells[factor] - stride * row[other]
                 for at in range(t.offsets[other], t.offsets[other + 1]):
                     field[at] += t.values[cell + shift] - t.values[cell]
                     cell += stride
-        index[factor] += shift
+        cells[factor] += shift
     row[variable] = state
 
 
@@ -53,7 +53,7 @@ def run_chain(t: Tables, row: Array, free: Array, temperatures: Array, stream: A
     for temperature in temperatures:
         coldness = 1.0 / temperature
         for variable in free:
-            first, size, state = t.offsets[variable], t.sizes[variable], np.int64(row[variable])
+            first, size, state = t.offsets[variable], t.sizes[variable], as_int(row[variable])
             if size == 2:
                 loss = (field[first + state] - field[first + 1 - state]) * coldness
                 if loss < NEGLIGIBLE:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, helper, kernel, new_stream
+from anympe_lightning.compiled import Array, as_bool, as_int, helper, kernel, new_stream
 from anympe_lightning.errors import InputError
 from anympe_lightning.models.factor.buckets import (
     CONSUMER,
@@ -160,7 +160,7 @@ def run_plan(t: Tables, plan: Plan, row: Array) -> Array:
         for message in range(first, last):
             for state in range(t.sizes[plan.order[bucket]]):
                 w.shift[state] = peaks[message - first, state] if is_split else 0.0
-            _send(t, plan, messages, w, message, sums, np.bool_(False))
+            _send(t, plan, messages, w, message, sums, as_bool(False))
         first = last
     return messages
 
@@ -174,7 +174,7 @@ def _measure_peaks(
     for part in range(parts):
         for state in range(states):
             w.shift[state], w.peak[state] = 0.0, -np.inf
-        _send(t, plan, messages, w, first + part, np.bool_(False), np.bool_(True))
+        _send(t, plan, messages, w, first + part, as_bool(False), as_bool(True))
         for state in range(states):
             shifts[part, state] = w.peak[state]
     for state in range(states):
@@ -197,7 +197,7 @@ def decode(t: Tables, plan: Plan, messages: Array, row: Array) -> None:
             row[variable], total, member = state, 0.0, plan.head[bucket]
             while member != NONE:
                 values = t.values if member < plan.table_count else messages
-                total += values[cell_of(plan, member, row, np.int64(0))]
+                total += values[cell_of(plan, member, row, as_int(0))]
                 member = plan.functions[member, NEXT]
             if total > best:
                 best, chosen = total, state

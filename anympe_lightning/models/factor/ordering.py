@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, helper, kernel, uniform, with_room
+from anympe_lightning.compiled import Array, as_int, helper, kernel, uniform, with_room
 from anympe_lightning.models.factor.kernels import Tables
 
 TOO_WIDE, LATER = 1e7, 1e9  # added to a variable's priority
@@ -129,7 +129,7 @@ def find_order(t: Tables, free: Array, later: Array, limit: float, stream: Array
     order, dropped = np.empty(len(free), np.int64), np.empty(len(free), np.int64)
     ordered, drops, entries = 0, 0, 0.0
     while counters[0]:
-        variable = np.int64(g.heap[0])
+        variable = as_int(g.heap[0])
         fits = g.width[variable] <= limit
         if fits:
             order[ordered] = variable
@@ -140,10 +140,10 @@ def find_order(t: Tables, free: Array, later: Array, limit: float, stream: Array
             dropped[drops] = variable
             drops += 1
         _remove(g, pool, variable)
-        first, degree = np.int64(g.start[variable]), g.degree[variable]
+        first, degree = as_int(g.start[variable]), g.degree[variable]
         if fits and degree > 1:
             for slot in range(first, first + degree):
-                other = np.int64(pool[slot])
+                other = as_int(pool[slot])
                 if g.degree[other] + degree > g.room[other]:
                     g.room[other] = 2 * (g.degree[other] + degree)
                     pool = with_room(pool, needed + g.room[other])
@@ -153,7 +153,7 @@ def find_order(t: Tables, free: Array, later: Array, limit: float, stream: Array
                     needed += g.room[other]
                 _join(g, pool, other, first, first + degree)
         for slot in range(first, first + degree):
-            _reprioritise(g, pool, np.int64(pool[slot]), limit)
+            _reprioritise(g, pool, as_int(pool[slot]), limit)
     return Order(order[:ordered], dropped[:drops], entries)
 
 

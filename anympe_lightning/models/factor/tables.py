@@ -23,7 +23,8 @@ def places_within(counts: Array) -> Array:
 def build_tables(variables: Variables, scopes: Sequence[Sequence[int]], values: Array) -> Tables:
     """One-state variables are left out of the scopes, which changes no table."""
     sizes = variables.sizes.tolist()
-    members, strides, arities, table_sizes = [], [], [], []
+    members, arities, table_sizes = [], [], []
+    strides: list[int] = []
     for scope in scopes:
         kept = [variable for variable in scope if sizes[variable] > 1]
         steps = [1]

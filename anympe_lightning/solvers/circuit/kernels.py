@@ -3,7 +3,16 @@
 import numpy as np
 
 from anympe_lightning.answers import ROUNDING
-from anympe_lightning.compiled import Array, below, helper, kernel, row_stream, uniform
+from anympe_lightning.compiled import (
+    Array,
+    as_bool,
+    as_int,
+    below,
+    helper,
+    kernel,
+    row_stream,
+    uniform,
+)
 from anympe_lightning.models.circuit.kernels import CircuitArrays
 from anympe_lightning.solvers.circuit import passes
 from anympe_lightning.solvers.circuit.passes import Tree, Work
@@ -15,7 +24,7 @@ UNDERFLOW = 1e-280
 @kernel
 def _evaluate(c: CircuitArrays, tree: Tree, w: Work, with_ratios: bool, stream: Array) -> float:
     passes.load_terms(c, tree, w)
-    value = passes.upward(c, w, np.bool_(False), 0.0, stream)
+    value = passes.upward(c, w, as_bool(False), 0.0, stream)
     if with_ratios:
         passes.downward(c, tree, w)
     return value
@@ -29,7 +38,7 @@ def _best_trees(
     w.allowed[:] = True
     passes.load_terms(c, tree, w)
     for row in rows:
-        passes.upward(c, w, np.bool_(True), noise * uniform(stream), stream)
+        passes.upward(c, w, as_bool(True), noise * uniform(stream), stream)
         passes.trace(c, w, row)
 
 
@@ -57,7 +66,7 @@ def climb(
     """
     for _ in range(steps):
         passes.allow_only(c, w, row)
-        score = _evaluate(c, tree, w, np.bool_(True), stream)
+        score = _evaluate(c, tree, w, as_bool(True), stream)
         if score > top:
             top = score
             _copy(w, row, best)
@@ -146,7 +155,7 @@ def branch_and_bound(
     w.allowed[:] = True
     current = np.inf
     for _ in range(budget):
-        value = _evaluate(c, tree, w, np.bool_(True), stream)
+        value = _evaluate(c, tree, w, as_bool(True), stream)
         current, enough = (
             min(current, value),
             max(top + 0.5 * ROUNDING * (1 + abs(top)), impossible),
@@ -160,7 +169,7 @@ def branch_and_bound(
                 for state in range(states):
                     saved[state] = w.allowed[state]
                 passes.allow_only(c, w, guess)
-                score = _evaluate(c, tree, w, np.bool_(False), stream)
+                score = _evaluate(c, tree, w, as_bool(False), stream)
                 for state in range(states):
                     w.allowed[state] = saved[state]
                 if score > top:
@@ -196,7 +205,7 @@ def prove_each(c: CircuitArrays, tree: Tree, rows: Array, budget: int) -> None:
     """Fill the rows whose optimum max-product, a climb and a short search can prove."""
     for row in rows:
         w, best, stream = passes.prepare(c, tree, row), row.copy(), row_stream(0, row)
-        score = restart(c, tree, w, best, -np.inf, np.int64(1), 0.0, stream)
+        score = restart(c, tree, w, best, -np.inf, as_int(1), 0.0, stream)
         score, bound = branch_and_bound(c, tree, w, best, score, budget, stream)
         if score >= bound:
             _copy(w, best, row)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, helper, kernel, scramble, with_room
+from anympe_lightning.compiled import Array, as_int, helper, kernel, scramble, with_room
 from anympe_lightning.models.factor.buckets import (
     FIRST_SLOT,
     LAST_SLOT,
@@ -97,8 +97,8 @@ def _lay_out(plan: Plan, parent: Array) -> tuple[Array, Array, Array, Array, Arr
 
 @helper
 def _cache_slot(s: Space, node: int, row: Array) -> tuple[int, int]:
-    key = cell_of(s.full, s.context[node], row, np.int64(0))
-    return np.int64(scramble(np.uint64(key)) % np.uint64(CACHE_SIZE)), key
+    key = cell_of(s.full, s.context[node], row, as_int(0))
+    return as_int(scramble(np.uint64(key)) % np.uint64(CACHE_SIZE)), key
 
 
 @helper
@@ -106,7 +106,7 @@ def _own_tables(t: Tables, plan: Plan, node: int, row: Array) -> float:
     total, member = 0.0, plan.head[node]
     while member != NONE:
         if member < plan.table_count:
-            total += t.values[cell_of(plan, member, row, np.int64(0))]
+            total += t.values[cell_of(plan, member, row, as_int(0))]
         member = plan.functions[member, NEXT]
     return total
 
@@ -120,7 +120,7 @@ def _promise(
     while child != NONE:
         bound = 0.0
         for slot in range(s.leaving_start[child], s.leaving_start[child + 1]):
-            bound += messages[cell_of(plan, s.leaving[slot], row, np.int64(0))]
+            bound += messages[cell_of(plan, s.leaving[slot], row, as_int(0))]
         if s.context[child] != NONE:
             slot, key = _cache_slot(s, child, row)
             if s.cache_node[slot] == child and s.cache_key[slot] == key:

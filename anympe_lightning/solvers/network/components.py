@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, helper, kernel, row_stream
+from anympe_lightning.compiled import Array, as_int, helper, kernel, row_stream
 from anympe_lightning.models.factor.buckets import make_plan
 from anympe_lightning.models.factor.elimination import decode, plan_value, run_plan
 from anympe_lightning.models.factor.kernels import Tables
@@ -73,7 +73,7 @@ def narrow_order(t: Tables, row: Array, limit: float, stream: Array) -> Order:
     order = find_order(t, queue[:open_cells], later, limit, stream)
     for index in range(len(order.dropped)):
         distance[order.dropped[index]], queue[index] = 0, order.dropped[index]
-    spread(t, distance, queue, np.int64(0), len(order.dropped))
+    spread(t, distance, queue, as_int(0), len(order.dropped))
     kept = 0
     for variable in order.variables:
         queue[kept] = variable

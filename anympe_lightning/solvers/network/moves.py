@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, below, kernel, uniform
+from anympe_lightning.compiled import Array, as_int, below, kernel, uniform
 from anympe_lightning.models.factor.chain import move, start_chain
 from anympe_lightning.models.factor.kernels import Tables, table_index
 from anympe_lightning.models.factor.ordering import spread
@@ -40,7 +40,7 @@ def merge(t: Tables, row: Array, other: Array) -> None:
         if distance[centre] != -1:
             continue
         distance[centre], queue[0], gain = 0, centre, 0.0
-        region = queue[: spread(t, distance, queue, np.int64(0), np.int64(1))]
+        region = queue[: spread(t, distance, queue, as_int(0), as_int(1))]
         for variable in region:
             for touch in range(t.touch_start[variable], t.touch_start[variable + 1]):
                 factor = t.touch_factor[touch]
