@@ -9,9 +9,9 @@ students:
   GUIDE:
     settings: &paper
       data: {samples: 2048, batch_size: 128}
-      training: {teacher: {steps: 3}}
+      training: {teacher: {steps: 10}}
       itself: {steps: 200}
-      trainer: {max_epochs: 4, limit_train_batches: 16}
+      trainer: {max_epochs: 20, limit_train_batches: 16}
   SSMP:
     settings: *paper
   random:

@@ -7,9 +7,9 @@ students:
   GUIDE:
     settings: &paper
       data: {samples: 2048, batch_size: 128}
-      training: {teacher: {steps: 4}}
+      training: {teacher: {steps: 25}}
       itself: {steps: 100}
-      trainer: {max_epochs: 4, limit_train_batches: 16}
+      trainer: {max_epochs: 20, limit_train_batches: 16}
   SSMP:
     settings: *paper
   random:
