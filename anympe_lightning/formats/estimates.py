@@ -74,7 +74,8 @@ def _number(text: str, column: str) -> float:
     text = text.strip()
     number = as_number(text.removesuffix("%"))
     if number is None or number < 0:
-        raise InputError(f"{column}: expected a number from 0 up, found {text[:40] or 'nothing'!r}")
+        found = repr(text[:40]) if text else "an empty cell"
+        raise InputError(f"{column}: expected a number from 0 up, found {found}")
     return number / 100 if text.endswith("%") else number
 
 
