@@ -14,11 +14,8 @@ def bounded(default: Any, least: float, most: float = float("inf")) -> Any:
 
 
 def one_of(default: Any, choices: Iterable[str]) -> Any:
-    """A field whose values the config loader holds to these choices."""
-    metadata = {"choices": tuple(choices)}
-    if isinstance(default, list):
-        return field(default_factory=lambda: list(default), metadata=metadata)
-    return field(default=default, metadata=metadata)
+    """A field that the config loader holds to these lower-case choices, typed in any case."""
+    return field(default=default, metadata={"choices": tuple(choices)})
 
 
 @dataclass

@@ -82,10 +82,10 @@ def _add_training(commands: Any) -> None:
 
 def _add_answering(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="ANSWERS")
-    parser.add_argument("--method", choices=METHODS, help="default: auto")
+    parser.add_argument("--method", type=str.lower, choices=METHODS, help="default: auto")
     parser.add_argument("--seed", type=int)
     parser.add_argument(
-        "--start", choices=METHODS, metavar="METHOD", help="search from its answers"
+        "--start", type=str.lower, choices=METHODS, metavar="METHOD", help="search from its answers"
     )
     parser.add_argument(
         "--memory_budget_mb", type=float, help="for one query's tables; default: 1024"

@@ -128,9 +128,10 @@ class Merged(Generic[Schema]):
                     if type(item) not in (int, float) or not least <= item <= most:
                         span = f"from {least} " + ("up" if most == float("inf") else f"to {most}")
                         raise self.error(key, f"expected a number {span}, found {item!r}")
-                if "choices" in entry.metadata and item not in entry.metadata["choices"]:
-                    choices = ", ".join(entry.metadata["choices"])
-                    raise self.error(key, f"expected one of {choices}, found {item!r}")
+            if value is not None and (choices := entry.metadata.get("choices")):
+                if value.lower() not in choices:
+                    raise self.error(key, f"expected one of {', '.join(choices)}, found {value!r}")
+                setattr(section, entry.name, value.lower())
 
 
 def _with_appends(values: dict[str, Any], earlier: Any) -> dict[str, Any]:

@@ -64,7 +64,9 @@ def stored_variables(holder: Any) -> Variables:
 
 
 def require_version(found: Any, newest: int) -> None:
-    if found not in range(1, newest + 1):
+    if type(found) not in (int, float) or found < 1 or found % 1:
+        raise InputError(f"expected a format version such as {newest}, found {found!r}")
+    if found > newest:
         raise InputError(
             f"it has format version {found}, and this release reads up to {newest}; "
             "upgrade anympe-lightning"

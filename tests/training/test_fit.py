@@ -111,6 +111,7 @@ def test_the_paper_presets_train(run, tmp_path, preset):
         ("- 1", "bad.yaml: expected a mapping"),
         ("data: 3", "bad.yaml: data"),
         ("version: 9", "bad.yaml: it has format version 9"),
+        ("version: '1'", "bad.yaml: expected a format version such as 1, found '1'"),
         ("training: {algorithm: magic}", "expected one of guide, ssmp"),
         ("trainer: {epochs: 3}", "bad.yaml: trainer.epochs:"),
         ("trainer: {max_epochs: many}", "bad.yaml: trainer.max_epochs:"),
@@ -122,6 +123,11 @@ def test_a_bad_config_names_the_file_and_the_place(refused, tmp_path, text, mess
     (tmp_path / "bad.yaml").write_text(text)
     assert message in refused(*fit_words(tmp_path), "--config", tmp_path / "bad.yaml")
     assert not [path for path in tmp_path.glob("run/**/*") if path.is_file()]
+
+
+def test_a_choice_may_be_typed_in_any_case(run, tmp_path):
+    run(*fit_words(tmp_path), "--training.algorithm", "SSMP")
+    assert "algorithm: ssmp" in (tmp_path / "run/config.yaml").read_text()
 
 
 def test_a_diverging_run_says_so(refused, tmp_path):
