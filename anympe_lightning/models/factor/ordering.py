@@ -8,6 +8,7 @@ from anympe_lightning.compiled import Array, as_int, helper, kernel, uniform, wi
 from anympe_lightning.models.factor.kernels import Tables
 
 TOO_WIDE, LATER = 1e7, 1e9  # added to a variable's priority
+PEELED = -1  # in place of a place in the heap
 
 
 class Order(NamedTuple):
@@ -80,6 +81,11 @@ def _remove(g: _Graph, pool: Array, variable: int) -> None:
     if last != variable:
         g.place[last] = g.place[variable]
         _sift(g, last)
+    _unlink(g, pool, variable)
+
+
+@helper
+def _unlink(g: _Graph, pool: Array, variable: int) -> None:
     for slot in range(g.start[variable], g.start[variable] + g.degree[variable]):
         other = pool[slot]
         at = g.start[other]
@@ -125,9 +131,14 @@ def find_order(t: Tables, free: Array, later: Array, limit: float, stream: Array
             g.room[variable] += t.scope_start[factor + 1] - t.scope_start[factor] - 1
         needed += g.room[variable]
     pool = np.empty(2 * needed + 64, np.int32)
-    _connect(t, g, pool, free, limit)
+    _connect(t, g, pool, free)
     order, dropped = np.empty(len(free), np.int64), np.empty(len(free), np.int64)
-    ordered, drops, entries = 0, 0, 0.0
+    (ordered, entries), drops = _peel(g, pool, free, later, limit, order), 0
+    for variable in free:
+        if g.place[variable] != PEELED:
+            g.place[variable] = counters[0]
+            counters[0] += 1
+            _reprioritise(g, pool, variable, limit)
     while counters[0]:
         variable = as_int(g.heap[0])
         fits = g.width[variable] <= limit
@@ -158,7 +169,7 @@ def find_order(t: Tables, free: Array, later: Array, limit: float, stream: Array
 
 
 @helper
-def _connect(t: Tables, g: _Graph, pool: Array, free: Array, limit: float) -> None:
+def _connect(t: Tables, g: _Graph, pool: Array, free: Array) -> None:
     for variable in free:
         g.counters[1] += 1
         g.mark[variable] = mark = g.counters[1]
@@ -171,10 +182,27 @@ def _connect(t: Tables, g: _Graph, pool: Array, free: Array, limit: float) -> No
                     pool[g.start[variable] + g.degree[variable]] = other
                     g.degree[variable] += 1
                     g.width[variable] += g.bits[other]
+
+
+@helper
+def _peel(
+    g: _Graph, pool: Array, free: Array, later: Array, limit: float, order: Array
+) -> tuple[int, float]:
+    """Order the trees that hang off the graph, which need no heap; returns their size and entries."""
+    all_later, ordered, entries = True, 0, 0.0
     for variable in free:
-        g.place[variable] = g.counters[0]
-        g.counters[0] += 1
-        _reprioritise(g, pool, variable, limit)
+        all_later &= later[variable]
+    for start in free:
+        leaf = as_int(start)
+        while g.degree[leaf] <= 1 and g.place[leaf] != PEELED:
+            if g.width[leaf] > limit or (later[leaf] and not all_later):
+                break
+            g.place[leaf], order[ordered] = PEELED, leaf
+            ordered, entries = ordered + 1, entries + 2.0 ** g.width[leaf]
+            _unlink(g, pool, leaf)
+            if g.degree[leaf]:
+                leaf = as_int(pool[g.start[leaf]])
+    return ordered, entries
 
 
 @helper

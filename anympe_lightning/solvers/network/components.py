@@ -17,9 +17,9 @@ NEAR_MISS = 4  # dropped variables that another order may well avoid
 
 
 @helper
-def _least_gain(t: Tables, row: Array, variable: int, state: int, rival: int) -> float:
-    """A lower bound on what `state` gains over `rival`, whatever the unknown neighbours are."""
-    total = 0.0
+def _gain(t: Tables, row: Array, variable: int, state: int, rival: int) -> tuple[float, float]:
+    """Bounds on what `state` gains over `rival`, whatever the unknown neighbours are."""
+    low, high = 0.0, 0.0
     for touch in range(t.touch_start[variable], t.touch_start[variable + 1]):
         factor, stride = t.touch_factor[touch], t.touch_stride[touch]
         cell, step, size = t.table_start[factor], 0, 1
@@ -29,34 +29,45 @@ def _least_gain(t: Tables, row: Array, variable: int, state: int, rival: int) ->
                 cell += t.scope_stride[slot] * row[other]
             elif other != variable:
                 if size > 1 or row[other] != UNKNOWN:
-                    return -np.inf
+                    return -np.inf, np.inf
                 step, size = t.scope_stride[slot], t.sizes[other]
-        least = np.inf
+        least, most = np.inf, -np.inf
         for k in range(size):
-            ours, theirs = (
-                t.values[cell + k * step + state * stride],
-                t.values[cell + k * step + rival * stride],
-            )
-            least = min(least, 0.0 if ours == theirs else ours - theirs)
-        total += least
-    return total
+            ours = t.values[cell + k * step + state * stride]
+            theirs = t.values[cell + k * step + rival * stride]
+            gain = 0.0 if ours == theirs else ours - theirs
+            least, most = min(least, gain), max(most, gain)
+        low, high = low + least, high + most
+    return low, high
 
 
 @helper
+def _dominant_state(t: Tables, row: Array, variable: int) -> int:
+    """A state that no other ever beats, or UNKNOWN if one round of duels shows none."""
+    champion = as_int(0)
+    for rival in range(1, t.sizes[variable]):
+        low, high = _gain(t, row, variable, champion, rival)
+        if not (low >= 0 or high <= 0):
+            return UNKNOWN
+        champion = champion if low >= 0 else rival
+    return champion
+
+
+@kernel
 def fix_dominant(t: Tables, row: Array) -> None:
     """Fix each unknown whose one state is never beaten. That keeps an optimum and cuts edges."""
+    stale = np.ones(len(row), np.bool_)
     for _ in range(3):
         for variable in range(len(row)):
-            if row[variable] != UNKNOWN or t.sizes[variable] > 4:
+            if not (stale[variable] and row[variable] == UNKNOWN):
                 continue
-            for state in range(t.sizes[variable]):
-                dominant = True
-                for rival in range(t.sizes[variable]):
-                    if dominant and rival != state:
-                        dominant = _least_gain(t, row, variable, state, rival) >= 0
-                if dominant:
-                    row[variable] = state
-                    break
+            row[variable] = _dominant_state(t, row, variable)
+            if row[variable] != UNKNOWN:
+                for touch in range(t.touch_start[variable], t.touch_start[variable + 1]):
+                    factor = t.touch_factor[touch]
+                    for slot in range(t.scope_start[factor], t.scope_start[factor + 1]):
+                        stale[t.scope_variable[slot]] = True
+            stale[variable] = False
 
 
 @kernel
