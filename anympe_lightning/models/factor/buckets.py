@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, helper, kernel, with_room
+from anympe_lightning.compiled import Array, as_int, helper, kernel, with_room
 from anympe_lightning.models.factor.kernels import Tables
 
 # Columns of Plan.functions
@@ -105,6 +105,32 @@ def _gather(
     return slots
 
 
+@helper
+def _add_messages(
+    functions: Array, head: Array, places: Array, strides: Array, sizes: Array, seen: Array,
+    limit: float, start: int, count: int, slots: int, entries: int,
+) -> tuple[int, int, int, int]:  # fmt: skip
+    """Empty the buckets from `start` on, or stop at the one for which the arrays must grow."""
+    for bucket in range(start, len(head)):
+        member = head[bucket]
+        while member != NONE:
+            if functions[member * COLUMNS + CONSUMER] == NONE:
+                if slots + len(head) > len(places) or (count + 1) * COLUMNS > len(functions):
+                    return bucket, count, slots, entries
+                at, first, size = count * COLUMNS, slots, 1
+                slots = _gather(functions, places, sizes, seen, member, count, slots, limit)
+                for slot in range(slots - 1, first - 1, -1):
+                    strides[slot] = size
+                    size *= sizes[places[slot]]
+                functions[at + OFFSET], functions[at + SOURCE] = entries, bucket
+                functions[at + FIRST_SLOT], functions[at + LAST_SLOT] = first, slots
+                functions[at + SIZE] = size
+                _file(functions, head, places, count)
+                count, entries = count + 1, entries + size
+            member = functions[member * COLUMNS + NEXT]
+    return len(head), count, slots, entries
+
+
 @kernel
 def make_plan(t: Tables, row: Array, order: Array, limit: float) -> Plan:
     """Eliminate `order`, the other variables being as in `row`.
@@ -121,26 +147,16 @@ def make_plan(t: Tables, row: Array, order: Array, limit: float) -> Plan:
     places = np.empty(len(t.scope_variable) + 8 * len(order), np.int64)
     strides = np.empty(len(places), np.int64)
     count, slots = _condition(t, row, place_of, functions, head, places, strides)
-    table_count, entries = count, 0
-    for bucket in range(len(order)):
-        member = head[bucket]
-        while member != NONE:
-            if functions[member * COLUMNS + CONSUMER] == NONE:
-                if slots + len(order) > len(places) or (count + 1) * COLUMNS > len(functions):
-                    functions = with_room(functions, (count + 1) * COLUMNS)
-                    places = with_room(places, slots + len(order))
-                    strides = with_room(strides, slots + len(order))
-                at, first, size = count * COLUMNS, slots, 1
-                slots = _gather(functions, places, sizes, seen, member, count, slots, limit)
-                for slot in range(slots - 1, first - 1, -1):
-                    strides[slot] = size
-                    size *= sizes[places[slot]]
-                functions[at + OFFSET], functions[at + SOURCE] = entries, bucket
-                functions[at + FIRST_SLOT], functions[at + LAST_SLOT] = first, slots
-                functions[at + SIZE] = size
-                _file(functions, head, places, count)
-                count, entries = count + 1, entries + size
-            member = functions[member * COLUMNS + NEXT]
+    table_count, bucket, entries = count, as_int(0), as_int(0)
+    while True:
+        bucket, count, slots, entries = _add_messages(
+            functions, head, places, strides, sizes, seen, limit, bucket, count, slots, entries
+        )
+        if bucket == len(order):
+            break
+        functions = with_room(functions, (count + 1) * COLUMNS)
+        places = with_room(places, slots + len(order))
+        strides = with_room(strides, slots + len(order))
     table = functions[: count * COLUMNS].reshape(count, COLUMNS)
     return Plan(order, head, table, places, strides, table_count, entries)
 
