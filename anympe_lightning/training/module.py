@@ -90,8 +90,8 @@ class StudentModule(LightningModule):
         self.epoch_loss.reset()
         plateau: Any = self.lr_schedulers()
         plateau.step(loss)
-        self.log("train/epoch_loss", loss, rank_zero_only=True)
-        self.log("train/learning_rate", plateau.get_last_lr()[0], rank_zero_only=True)
+        self.log("train/epoch_loss", loss, sync_dist=True)
+        self.log("train/learning_rate", plateau.get_last_lr()[0], sync_dist=True)
 
     def _require_finite(self) -> None:
         if not torch.stack([p.isfinite().all() for p in self.student.layers.parameters()]).all():
