@@ -26,6 +26,7 @@ class Predictor:
         self.model = model
         self._student: Student | None = None
         self._itself, self._per_query = ItselfSettings(), PerQuerySettings()
+        self._marginal_map: tuple[Names, Names] = None, None
 
     @classmethod
     def load(cls, ckpt_path: PathLike, device: str = "cpu") -> Self:
@@ -36,6 +37,7 @@ class Predictor:
         predictor._student = checkpoint.student.to(device)
         predictor._itself = ItselfSettings(**checkpoint.config["itself"])
         predictor._per_query = PerQuerySettings(**checkpoint.config["itself_per_query"])
+        predictor._marginal_map = checkpoint.config["sum_out"], checkpoint.config["map_variables"]
         return predictor
 
     def predict(
@@ -71,6 +73,8 @@ class Predictor:
             evidence, carried = frame_queries(queries, variables, id_columns)
         else:
             evidence, carried = as_rows(queries, variables), {}
+        if sum_out is None and map_variables is None:
+            sum_out, map_variables = self._marginal_map
         evidence = mark_summed(evidence, summed_columns(variables, sum_out, map_variables))
         answers = run_method(method, self.model, evidence, options)
         if isinstance(queries, pd.DataFrame):

@@ -32,7 +32,8 @@ def sample(arguments: Namespace) -> None:
     model, count, seed = load_model(arguments.model), arguments.rows, arguments.seed
     require_output(arguments.output)
     if arguments.source:
-        rows = read_queries(resolve_rows(arguments.source, "test"), model.variables).evidence
+        source = resolve_rows(arguments.source, "test")
+        rows = read_queries(source, model.variables, arguments.id_column).evidence
         if count > len(rows):
             raise InputError(
                 f"{arguments.source}: expected at least {count} rows, found {len(rows)}"

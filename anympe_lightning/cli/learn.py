@@ -24,7 +24,9 @@ def require_model_name(output: str, suffix: str) -> None:
 
 def learn(arguments: Namespace) -> None:
     require_model_name(arguments.output, model_suffix(arguments.family))
-    variables, rows = read_training_rows(arguments.rows, arguments.id_column, arguments.seed)
+    variables, rows = read_training_rows(
+        arguments.rows, arguments.id_column, arguments.seed, arguments.header
+    )
     options = {
         name: value for name in _OPTIONS if (value := getattr(arguments, name, None)) is not None
     }

@@ -75,6 +75,8 @@ def _add_training(commands: Any) -> None:
     test = _command(commands, "test", "training.evaluate", "score test queries")
     for parser in (predict, validate, test):
         parser.add_argument("--ckpt_path", required=True, metavar="CKPT")
+    for parser in (fit, validate, test):
+        _add_id_column(parser, "leave this column of the rows out")
     for parser in (fit, predict, validate, test):
         _add_configs(parser)
         parser.add_argument("--print_config", action="store_true", help="print the config and stop")
@@ -145,6 +147,12 @@ def _add_learning(commands: Any) -> None:
         parser.add_argument("--output", required=True, metavar="MODEL")
         parser.add_argument("--seed", type=_SEED, default=0)
         _add_id_column(parser, "leave this column out")
+        parser.add_argument(
+            "--header",
+            type=_SEED,
+            metavar="LINE",
+            help="its line, or 0 for none; default: look for it",
+        )
 
 
 def _add_refining(commands: Any) -> None:
@@ -177,5 +185,6 @@ def _add_data(commands: Any) -> None:
         help="empty this share of each row",
     )
     sample.add_argument("--source", metavar="ROWS", help="take the rows from here, not the model")
+    _add_id_column(sample, "leave this column of the source out")
     sample.add_argument("--one_chain", action="store_true", help="one Gibbs chain for all rows")
     sample.add_argument("--seed", type=_SEED, default=0)

@@ -30,6 +30,8 @@ def _layers(arguments: Namespace) -> list[Layer]:
             for key in reversed(flag.split(".")):
                 value = {key: value}
             layers.append(Layer(f"--{flag}", value))
+    if arguments.id_column and arguments.command != "predict":
+        layers.append(Layer("--id_column", {"data": {"id_columns": arguments.id_column}}))
     if arguments.print_config:
         merged, _ = runs.configure(layers, arguments.ckpt_path)
         print(OmegaConf.to_yaml(asdict(merged.config)), end="")

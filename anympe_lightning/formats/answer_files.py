@@ -78,11 +78,15 @@ def _write_parquet(file: IO[Any], variables: Variables, batches: Iterable[Batch]
                 if isinstance(content, Answers)
                 else rows_frame(content, variables, carried)
             )
-            table = pyarrow.Table.from_pandas(frame, writer and writer.schema, preserve_index=False)
-            writer = writer or stack.enter_context(
-                pyarrow.parquet.ParquetWriter(file, table.schema)
-            )
-            writer.write_table(table)
+            table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+            if writer is None:  # a carried column that starts empty has no type yet
+                fields = [
+                    field.with_type(pyarrow.string()) if field.type == pyarrow.null() else field
+                    for field in table.schema
+                ]
+                schema = pyarrow.schema(fields, table.schema.metadata)
+                writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema))
+            writer.write_table(table.cast(writer.schema))
 
 
 def _write_csv(
@@ -95,16 +99,20 @@ def _write_csv(
     )
     for index, (content, carried) in enumerate(batches):
         rows = content.states if isinstance(content, Answers) else content
-        before = [[protect(str(cell)) for cell in column] for column in carried.values()]
+        before = [list(map(_carried_text, column)) for column in carried.values()]
         after = _result_texts(content) if isinstance(content, Answers) else []
         if index == 0:
-            results = result_names(variables) if after else []
+            results = result_names(variables, carried) if after else []
             writer.writerow(map(protect, [*carried, *variables.names, *results]))
         cells = labels[np.where(rows < 0, -1, rows + variables.offsets[:-1])]
         extra = [np.array(column, object) for column in (*before, *after)]
         writer.writerows(
             np.column_stack([*extra[: len(before)], cells, *extra[len(before) :]]).tolist()
         )
+
+
+def _carried_text(cell: object) -> str:
+    return "" if cell is None or cell != cell else protect(str(cell))
 
 
 def _result_texts(answers: Answers) -> list[list[str]]:

@@ -14,7 +14,8 @@ from anympe_lightning.formats.tokens import Tokens
 from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.variables import Variables
 
-_COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+# The group holds what is no comment, even with a URL's two slashes in it.
+_COMMENT = re.compile(r'("[^"\n]*"|\bproperty[ \t][^;"{\n]*)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _WORD = re.compile(r'"[^"\n]*"|[{}()\[\];|]|[^\s{}()\[\];|,"]+')
 
 

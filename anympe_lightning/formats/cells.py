@@ -1,6 +1,7 @@
 """What a cell or a column name means, however a person or a spreadsheet wrote it."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -8,6 +9,7 @@ from anympe_lightning.queries import UNKNOWN
 
 UNKNOWN_TEXTS = frozenset({"", "?", "na", "nan", "n/a", "#n/a", "<na>", "null"})
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # or a decimal comma, so it stays text
 _TRUTHS = {"false": 0.0, "true": 1.0}
 
 
@@ -49,7 +51,9 @@ def loose_key(text: str) -> str | float:
     """Equal for texts that differ only in case, spacing or the spelling of a number."""
     plain = folded(text)
     number = _TRUTHS.get(plain, as_number(plain))
-    return plain if number is None else number
+    if number is None or _THOUSANDS.fullmatch(plain):
+        return plain
+    return int(plain) if abs(number) >= 2**53 and plain.isdecimal() else number
 
 
 class Lookup(dict[str, int]):

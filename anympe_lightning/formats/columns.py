@@ -1,6 +1,6 @@
 """Match a table's columns to a model's variables, and turn its cells into states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import getitem, itemgetter
 
 import numpy as np
@@ -16,9 +16,9 @@ RESULT_COLUMNS = ("log_score", "upper_bound", "status")
 ID_NAMES = ("id", "unnamed: 0")
 
 
-def result_names(variables: Variables) -> list[str]:
-    """A result column whose name a variable has taken gets the prefix `mpe_`."""
-    taken, names = set(map(folded, variables.names)), []
+def result_names(variables: Variables, carried: Iterable[str]) -> list[str]:
+    """A result column whose name another column has taken gets the prefix `mpe_`."""
+    taken, names = set(map(folded, (*variables.names, *carried))), []
     for name in RESULT_COLUMNS:
         while name in taken:
             name = "mpe_" + name
@@ -37,10 +37,14 @@ class Columns:
         self.carried: dict[str, int] = {}
         self.unnamed: list[int] = []
         names, wanted = Lookup(variables.names), {folded(name): name for name in carry}
-        results = result_names(variables)
+        results = result_names(variables, carry)
+        if results[0] not in map(folded, header):  # not earlier answers: `status` is the user's
+            results = []
         for position, name in enumerate(header):
             variable = names.find(name)
-            if variable in self.positions or unprotect(name.strip()) in self.carried:
+            if variable in self.positions or (
+                name.strip() and unprotect(name.strip()) in self.carried
+            ):
                 raise InputError(f"the column {name!r} occurs twice")
             if variable is not None:
                 self.positions[variable] = position
@@ -52,13 +56,13 @@ class Columns:
                 raise InputError(
                     f"column {position + 1}: expected a variable of the model "
                     f"({listing(variables.names)}), found {name!r}; "
-                    "to carry it through to the answers, name it with --id_column"
+                    "if it is not a variable, name it with --id_column"
                 )
         if absent := wanted.keys() - set(map(folded, self.carried)):
             raise InputError(f"there is no id column {wanted[min(absent)]!r} beside the variables")
         self._lookups = [state_lookup(variables.labels[variable]) for variable in self.positions]
-        # Two spare positions make itemgetter return a tuple however few columns there are.
-        self._pick = itemgetter(*self.positions.values(), 0, 0)
+        # Two spare slices make itemgetter return a tuple however few columns there are.
+        self._pick = itemgetter(*self.positions.values(), slice(0), slice(0))
 
     def queries(self, lines: Sequence[Line]) -> Queries:
         evidence = np.full((len(lines), len(self.variables)), UNKNOWN, np.int16)
@@ -67,7 +71,7 @@ class Columns:
             states[row] = self._states(line)
         evidence[:, list(self.positions)] = states
         carried: dict[str, Array] = {
-            name: np.array([line.cells[position] for line in lines], object)
+            name: np.array([unprotect(line.cells[position]) for line in lines], object)
             for name, position in self.carried.items()
         }
         return Queries(evidence, carried)

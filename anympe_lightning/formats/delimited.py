@@ -31,6 +31,10 @@ def read_lines(file: IO[str], spaces_separate: bool = True) -> Iterator[Line]:
     separator = hint[1] if hint else _separator(head)
     if separator is None and spaces_separate and _is_spaced(head):
         separator = " "
+    for at, text in enumerate(head if separator else ()):
+        if str(separator) in text or text.count('"') % 2:
+            break
+        head[at] = text.replace('"', "")  # in a title, where they need not follow CSV's rules
     lines = chain(["\n"] if hint else head[:1], head[1:], texts)
     reader = csv.reader(
         map(str.strip, lines) if separator == " " else lines,
@@ -38,11 +42,13 @@ def read_lines(file: IO[str], spaces_separate: bool = True) -> Iterator[Line]:
         skipinitialspace=True,
         strict=True,
     )
+    one_column = separator is None
     try:
         for cells in reader:
             if len(cells) > 1 or (cells and cells[0].strip()):
+                one_column = len(cells) == 1
                 yield Line(reader.line_num, cells)
-            elif separator is None:
+            elif one_column:
                 yield Line(reader.line_num, [""])
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: malformed CSV: {error}") from None

@@ -38,9 +38,10 @@ def read_estimates(path: PathLike, variables: Variables) -> Estimates:
         )
         places = _columns(header)
         assert header is not None
+        named = {0, *(place for place, name in enumerate(header.cells) if name.strip())}
         for line in lines:
             try:
-                numbers.extend(_estimate(line, places, len(header.cells), names, variables))
+                numbers.extend(_estimate(line, places, named, names, variables))
             except InputError as error:
                 raise InputError(f"line {line.number}: {error}") from None
         if not numbers:
@@ -80,13 +81,14 @@ def _number(text: str, column: str) -> float:
 
 
 def _estimate(
-    line: Line, places: list[int], width: int, names: Lookup, variables: Variables
+    line: Line, places: list[int], named: set[int], names: Lookup, variables: Variables
 ) -> list[float]:
-    cells = line.cells + [""] * (width - len(line.cells))
-    if not "".join(cells).strip():
+    if not line.filled:
         return []
-    if "".join(cells[width:]).strip():
-        raise InputError(f"expected {width} cells, found {len(cells)}")
+    cells = line.cells + [""] * (max(named) + 1 - len(line.cells))
+    for place, text in enumerate(cells):
+        if place not in named and text.strip():
+            raise InputError(f"column {place + 1} has no name, yet holds {text[:40]!r}")
     first, second, *texts = (cells[place] for place in places)
     weight_text = texts.pop() if len(texts) == 5 else ""
     pair = []
@@ -105,7 +107,9 @@ def _estimate(
     if pair[0] == pair[1]:
         if second.strip() and table[1] + table[2] > 0:
             raise InputError(f"{first} cannot differ from itself; leave `second` empty")
-        table = [table[0] + table[1], 0.0, 0.0, table[2] + table[3]]
+        if np.count_nonzero(table[1:]) > 1:
+            raise InputError("expected a name under `second`, or two probabilities starting at p00")
+        table = [table[0], 0.0, 0.0, sum(table[1:])]
     if not any(table):
         raise InputError("expected probabilities that sum to 1, found only zeros")
     return [

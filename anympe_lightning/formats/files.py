@@ -38,6 +38,8 @@ def reading(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
     """Open a file; whatever goes wrong with it inside becomes an `InputError` that names it."""
     mode = {"mode": "rb"} if binary else {"mode": "rt", "encoding": "utf-8-sig", "newline": ""}
     with located(path):
+        if format_suffix(path) in (".xlsx", ".xls", ".ods", ".numbers"):
+            raise InputError("expected a CSV, found a workbook; save its sheet as CSV")
         try:
             with _opener(path)(path, **mode) as file:
                 yield file

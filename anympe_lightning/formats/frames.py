@@ -41,5 +41,5 @@ def answers_frame(
     answers: Answers, variables: Variables, carried: dict[str, Array]
 ) -> pd.DataFrame:
     values = answers.log_score, answers.upper_bound, answers.status
-    results = pd.DataFrame(dict(zip(result_names(variables), values, strict=True)))
+    results = pd.DataFrame(dict(zip(result_names(variables, carried), values, strict=True)))
     return pd.concat([rows_frame(answers.states, variables, carried), results], axis=1)

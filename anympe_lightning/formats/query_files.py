@@ -76,8 +76,8 @@ def _find_header(
         raise InputError("expected a header or rows, found an empty file")
     named = []
     for line in head:
-        count = sum(names.find(cell) is not None for cell in line.cells)
-        if line.filled and count < len(line.cells) and _is_data(line, variables):
+        count = len(set(map(names.find, line.cells)) - {None})
+        if count < line.filled and _is_data(line, variables):
             break
         named.append(count)
     if any(named):
@@ -86,11 +86,11 @@ def _find_header(
             columns = Columns(head[place].cells, variables, carry, "line")
         return columns, chain(head[place + 1 :], lines)
     first = 0
-    while first < len(head) - 1 and _is_title(head[first]) and not _is_data(head[first], variables):
+    while first < len(head) - 1 and _is_title(head[first], variables):
         first += 1
     line = head[first]
     with located(f"line {line.number}"):
-        if all(is_words(cell) for cell in line.cells) and not _is_data(line, variables):
+        if all(is_words(cell) for cell in line.cells) and not _starts_as_row(line, variables):
             Columns(line.cells, variables, carry, "line")  # says which name it does not know
         if len(line.cells) < len(variables):
             raise InputError(
@@ -100,17 +100,25 @@ def _find_header(
     return Columns(variables.names, variables, carry, "line"), chain(head[first:], lines)
 
 
-def _is_title(line: Line) -> bool:
+def _is_title(line: Line, variables: Variables) -> bool:
     """Words alone on a line, unlike a row, which has all its separators."""
-    return (
-        not line.filled
-        or line.cells[0].startswith("#")
-        or (len(line.cells) == 1 and is_words(line.cells[0]))
-    )
+    start = line.cells[0]
+    if _is_data(line, variables) or _starts_as_row(line, variables):
+        return False
+    return not line.filled or start.startswith("#") or (len(line.cells) == 1 and is_words(start))
+
+
+def _starts_as_row(line: Line, variables: Variables) -> bool:
+    return state_lookup(variables.labels[0]).find(line.cells[0]) is not None
 
 
 def _is_data(line: Line, variables: Variables) -> bool:
-    return len(line.cells) == len(variables) and all(
-        state_lookup(labels).find(cell) is not None or folded(cell) in UNKNOWN_TEXTS
-        for cell, labels in zip(line.cells, variables.labels, strict=True)
+    width = len(variables)
+    return (
+        len(line.cells) >= width
+        and not "".join(line.cells[width:]).strip()
+        and all(
+            state_lookup(labels).find(cell) is not None or folded(cell) in UNKNOWN_TEXTS
+            for cell, labels in zip(line.cells, variables.labels, strict=False)
+        )
     )

@@ -2,47 +2,64 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from collections.abc import Sequence
+from itertools import chain, islice
 
 import numpy as np
 
 from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError, located
+from anympe_lightning.errors import InputError, listing, located
 from anympe_lightning.formats import binary_tables, cells
-from anympe_lightning.formats.columns import ID_NAMES
+from anympe_lightning.formats.columns import ID_NAMES, Columns
 from anympe_lightning.formats.datasets import resolve_rows
-from anympe_lightning.formats.delimited import HEAD_LINES, read_lines
+from anympe_lightning.formats.delimited import read_lines
 from anympe_lightning.formats.files import PathLike, format_suffix, reading
+from anympe_lightning.formats.headers import CHUNK, count_texts, survey
 from anympe_lightning.formats.query_files import read_queries
 from anympe_lightning.queries import UNKNOWN
 from anympe_lightning.variables import Variables
 
 MOST_LABELS = 256  # beyond this a column is surely a measurement or an id
-CHUNK = 4096
 
 
 def read_training_rows(
-    source: PathLike, ignored: Sequence[str] = (), seed: int = 0
+    source: PathLike, ignored: Sequence[str] = (), seed: int = 0, header_line: int | None = None
 ) -> tuple[Variables, Array]:
+    """`header_line` counts from 1; 0 says that there is no header, and None looks for one."""
     path = resolve_rows(source)
-    header, counts = _survey(path)
-    with located(path):
+    if format_suffix(path) in (".npy", ".parquet"):
+        header, counts = _survey_binary(path)
+        with located(path):
+            variables = _variables(header, counts, ignored)
+        return variables, complete_rows(path, variables, ignored, seed)
+    with reading(path) as file:
+        header, first_line, counts = survey(read_lines(file), header_line)
         variables = _variables(header, counts, ignored)
-    return variables, complete_rows(path, variables, ignored, seed)
+        columns = Columns(header or variables.names, variables, ignored, "line")
+        file.seek(0)
+        lines = (line for line in read_lines(file) if line.filled and line.number >= first_line)
+        chunks = iter(lambda: list(islice(lines, CHUNK)), [])
+        rows = np.concatenate([columns.queries(chunk).evidence for chunk in chunks])
+    return variables, _completed(path, rows, variables, seed)
 
 
 def complete_rows(
     path: PathLike, variables: Variables, ignored: Sequence[str] = (), seed: int = 0
 ) -> Array:
-    """Empty rows are skipped, and other empty cells are drawn from their column."""
-    rows, rng = read_queries(path, variables, ignored).evidence, np.random.default_rng(seed)
-    rows = rows[(rows != UNKNOWN).any(1)]
+    return _completed(path, read_queries(path, variables, ignored).evidence, variables, seed)
+
+
+def _completed(path: PathLike, rows: Array, variables: Variables, seed: int) -> Array:
+    """Empty rows are skipped, and other unknown cells are drawn from their column."""
+    rows, rng = rows[(rows != UNKNOWN).any(1)], np.random.default_rng(seed)
     if len(rows) == 0:
         raise InputError(f"{path}: expected rows, found none")
-    if missing := np.count_nonzero(rows == UNKNOWN):
+    if (missing := (rows == UNKNOWN).sum(0)).any():
+        names = listing([variables.names[column] for column in np.flatnonzero(missing)])
         warnings.warn(
-            f"{path}: {missing} empty cells were drawn at random from their columns", stacklevel=2
+            f"{path}: {missing.sum()} empty cells (or NA, NaN, null, ?) in {names} were drawn at "
+            "random from their columns; if such a text is a label, rename it",
+            stacklevel=2,
         )
         for name, column in zip(variables.names, rows.T, strict=True):
             known = column != UNKNOWN
@@ -52,60 +69,19 @@ def complete_rows(
     return rows
 
 
-def _survey(path: PathLike) -> tuple[list[str] | None, list[Counter[str]]]:
-    """The header, if there is one, and how often each text occurs in each column."""
-    suffix = format_suffix(path)
-    if suffix == ".npy":
+def _survey_binary(path: PathLike) -> tuple[list[str] | None, list[Counter[str]]]:
+    if format_suffix(path) == ".npy":
         array = binary_tables.npy_rows(path)
         return None, [
             Counter(map(str, np.unique(column[column >= 0]).tolist())) for column in array.T
         ]
-    if suffix == ".parquet":
-        frames = binary_tables.parquet_frames(path, CHUNK)
-        first = next(frames)
-        texts = (
-            f.astype(object).where(f.notna(), "").map(str).to_numpy().tolist()
-            for f in chain([first], frames)
-        )
-        return list(first.columns), _count(chain.from_iterable(texts), first.shape[1])
-    with reading(path) as file:
-        lines = read_lines(file)
-        head = [line for line in islice(lines, HEAD_LINES) if line.filled]
-        if not head:
-            raise InputError("expected rows, found none")
-        fullest = max(line.filled for line in head)
-        width = Counter(len(line.cells) for line in head if 2 * line.filled > fullest).most_common(
-            1
-        )[0][0]
-        while _is_title(head[0].cells, head[0].filled, width, fullest):
-            head.pop(0)
-        top = head[0].cells
-        counts = _count((line.cells for line in chain(head[1:], lines)), len(top))
-    recurs = [
-        any(cells.folded(t) == cells.folded(n) for t in seen)
-        for n, seen in zip(top, counts, strict=True)
-    ]
-    words = [again for name, again in zip(top, recurs, strict=True) if cells.is_words(name)]
-    numbered = len(top) > 2 and top == [str(i) for i in range(len(top))] and not recurs[-1]
-    if numbered or 2 * sum(words) < len(words):
-        return [cells.unprotect(name.strip()) for name in top], counts
-    for text, seen in zip(top, counts, strict=True):
-        seen[text] += 1
-    return None, counts
-
-
-def _is_title(texts: list[str], filled: int, width: int, fullest: int) -> bool:
-    sparse = 2 * filled <= fullest and cells.is_words(texts[0])
-    return sparse or (len(texts) < width and cells.is_words(texts[0]))
-
-
-def _count(rows: Iterator[list[str]], width: int) -> list[Counter[str]]:
-    counts: list[Counter[str]] = [Counter() for _ in range(width)]
-    while chunk := list(islice(rows, CHUNK)):
-        for seen, column in zip(counts, zip_longest(*chunk, fillvalue=""), strict=False):
-            if len(seen) <= 8 * MOST_LABELS:
-                seen.update(column)
-    return counts
+    frames = binary_tables.parquet_frames(path, CHUNK)
+    first = next(frames)
+    texts = (
+        f.astype(object).where(f.notna(), "").map(str).to_numpy().tolist()
+        for f in chain([first], frames)
+    )
+    return list(first.columns), count_texts(chain.from_iterable(texts), first.shape[1])
 
 
 def _variables(
@@ -119,12 +95,12 @@ def _variables(
     for name, seen in zip(header or (f"x{i}" for i in range(len(counts))), counts, strict=True):
         if cells.folded(name) not in skipped:
             with located(f"column {name}"):
-                labels.append(_labels(seen))
+                labels.append(_labels(name, seen))
             names.append(name)
     return Variables(map(len, labels), names, labels)
 
 
-def _labels(seen: Counter[str]) -> list[str]:
+def _labels(name: str, seen: Counter[str]) -> list[str]:
     """Spellings that differ only in case or number format are one label, in its commonest form."""
     spellings: dict[str | float, Counter[str]] = defaultdict(Counter)
     for text, count in seen.items():
@@ -141,7 +117,9 @@ def _labels(seen: Counter[str]) -> list[str]:
     labels = []
     for key in sorted(spellings, key=lambda key: (isinstance(key, str), key)):
         text = spellings[key].most_common(1)[0][0]
-        number = cells.as_number(text)
-        whole = number is not None and number.is_integer() and not text.isdigit()
-        labels.append(str(int(number or 0)) if whole else text)
+        if isinstance(key, str) and len(spellings[key]) > 1:
+            merged = listing(list(spellings[key]))
+            warnings.warn(f"column {name}: {merged} were read as one label", stacklevel=2)
+        spelt_out = isinstance(key, str) or key % 1 or text.isdigit() or cells.is_words(text)
+        labels.append(text if spelt_out else str(int(key)))
     return ["0", "1"] if labels in (["0"], ["1"]) else labels

@@ -19,6 +19,7 @@ class DataSettings:
     train: str | None = None
     validation: str | None = None
     test: str | None = None
+    id_columns: list[str] = field(default_factory=list)  # left out of the rows above
     query_ratio: Any = bounded(None, 1e-9, 1)  # one ratio, [low, high], or None for every ratio
     query_variables: list[str] | None = None  # a fixed partition instead
     samples: int = bounded(16384, 1)

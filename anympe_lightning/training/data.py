@@ -50,7 +50,9 @@ class QueryData(LightningDataModule):
         self.partition = self._partition()
         self._largest = int(model.variables.sizes.max())  # cells are stored plus one, for unknown
         self._files = {
-            split: read_queries(resolve_rows(path, name), model.variables).evidence
+            split: read_queries(
+                resolve_rows(path, name), model.variables, settings.id_columns
+            ).evidence
             for split, name in (("validation", "valid"), ("test", "test"))
             if (path := getattr(settings, split))
         }
@@ -59,9 +61,8 @@ class QueryData(LightningDataModule):
     def packed_rows(self) -> Tensor:
         path, variables = self.settings.train, self.model.variables
         if path:
-            chunks = (
-                queries.evidence for queries in query_batches(resolve_rows(path), variables, CHUNK)
-            )
+            batches = query_batches(resolve_rows(path), variables, CHUNK, self.settings.id_columns)
+            chunks = (queries.evidence for queries in batches)
         else:
             chunks = (rows for rows in np.array_split(self._sampled("train"), 16))
         packed = bytearray()  # grows in place, where a list of parts would need twice the memory

@@ -26,7 +26,7 @@ from anympe_lightning.formats.job import AnswerJob, batch_size
 from anympe_lightning.formats.made import read_weights
 from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.formats.query_files import query_batches
-from anympe_lightning.formats.summed import summed_columns
+from anympe_lightning.formats.summed import find_variables, summed_columns
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.module import ModuleModel
 from anympe_lightning.networks.checkpoint import Checkpoint, read_checkpoint
@@ -71,6 +71,13 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
     data = _query_data(model, config)
     if data.summed.any() and not model.circuit:
         raise InputError(f"training for marginal MAP needs a circuit, and this is a {model.kind}")
+    for key in (
+        "sum_out",
+        "map_variables",
+    ):  # as names, so that the checkpoint needs no .query file
+        if (names := getattr(config, key)) is not None:
+            places = find_variables(names, model.variables)
+            setattr(config, key, [model.variables.names[place] for place in places])
     if checkpoint:
         _require_same_run(config, checkpoint, data)
     student = Student(model, config.student, config.seed)

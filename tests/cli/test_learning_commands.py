@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anympe_lightning import load_model
+from anympe_lightning import Predictor, load_model
 from tests.training.runs import KNOWN, fit_words, read_answers, write_queries
 from tests.truth import assert_sound
 
@@ -90,6 +90,18 @@ def test_training_and_predicting_marginal_map(run, tmp_path):
     for rows in (queries, answers.states):
         rows[:, :2][rows[:, :2] < 0] = -2
     assert_sound(KNOWN, queries, answers)
+    predictor = Predictor.load(tmp_path / "run/checkpoints/last.ckpt")
+    assert_sound(KNOWN, queries, predictor.predict(np.maximum(queries, -1)))
+
+
+def test_fit_and_sample_leave_id_columns_out(run, refused, tmp_path):
+    words, named = fit_words(tmp_path), tmp_path / "named.csv"
+    frame = pd.DataFrame(KNOWN.model.sample(32), columns=KNOWN.model.variables.names)
+    frame.assign(name="someone").to_csv(named, index=False)
+    sample = "sample", tmp_path / "model.json", "--rows", 3, "--output", tmp_path / "s.csv"
+    for command in ((*words, "--data.train", named), (*sample, "--source", named)):
+        assert "--id_column" in refused(*command)
+        assert "wrote" in run(*command, "--id_column", "name")
 
 
 def test_the_demo_compares_methods_and_draws(run, tmp_path):

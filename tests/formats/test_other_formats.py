@@ -108,6 +108,28 @@ def test_parquet_npy_and_uai_results(run, refused, tmp_path):
     )
 
 
+def test_carried_columns_may_start_empty_or_take_a_result_name(run, tmp_path):
+    (tmp_path / "m.bif").write_text(BIF.replace('"made by: us"', "url = file:///garden"))
+    ids = [None] * 1100 + [7] * 20
+    frame = pd.DataFrame({"id": pd.array(ids, "Int64"), "status": "open", "rain": "no"})
+    frame.to_parquet(tmp_path / "q.parquet")
+    files = tmp_path / "m.bif", tmp_path / "q.parquet"
+    for name, reader in (("a.parquet", pd.read_parquet), ("a.csv", pd.read_csv)):
+        run("solve", *files, "--id_column", "status", "--output", tmp_path / name)
+        table = reader(tmp_path / name)
+        assert table["id"].notna().tolist() == [cell is not None for cell in ids]
+        assert table.loc[0, ["status", "mpe_status"]].tolist() == ["open", "optimal"]
+    assert "nan" not in (tmp_path / "a.csv").read_text()
+
+
+def test_a_frame_is_scored_by_its_column_names(tmp_path):
+    (tmp_path / "m.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 4")
+    model = load_model(tmp_path / "m.uai")
+    assert model.log_score(pd.DataFrame({"x1": [1], "x0": [0]})) == pytest.approx(np.log([2]))
+    with pytest.raises(InputError, match="found none for x0"):
+        model.log_score(pd.DataFrame({"x1": [1], "y": [0]}))
+
+
 def test_marginal_map_by_names_or_a_query_file(run, tmp_path):
     (tmp_path / "m.uai").write_text("MARKOV 2 2 3 1 2 0 1 6 7 1 0.5 4 5 3")
     (tmp_path / "m.query").write_text("1 0")
@@ -119,36 +141,6 @@ def test_marginal_map_by_names_or_a_query_file(run, tmp_path):
         run("solve", tmp_path / "m.uai", *flags, "--output", tmp_path / "a.csv")
         x0, x1, score, _, status = (tmp_path / "a.csv").read_text().split()[1].split(",")
         assert (x0, x1, float(score), status) == ("1", "", pytest.approx(np.log(12)), "optimal")
-
-
-CLEAN = "size,sold,stars\nlow,yes,1\nhigh,no,5\nlow,no,3\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "Sales in May\n\n" + CLEAN.replace(",", ";") + ";;\n",
-        "Sales,,\n,,\n" + CLEAN.replace("\n", ",\n"),
-        "id,size,sold,stars\na,low,yes,1.0\nb,high,no,5.0\nc, LOW ,no,3.0\n",
-    ],
-)
-def test_training_rows_keep_names_and_labels(tmp_path, text):
-    (tmp_path / "t.csv").write_text(text)
-    variables, rows = read_training_rows(tmp_path / "t.csv")
-    labels = [["high", "low"], ["no", "yes"], "135"]
-    assert variables == Variables([2, 2, 3], ["size", "sold", "stars"], labels)
-    assert rows.tolist() == [[1, 1, 0], [0, 0, 2], [1, 0, 1]]
-
-
-def test_training_rows_without_a_header_or_with_gaps(tmp_path):
-    (tmp_path / "t.csv").write_text("a,0\nb,0\na,\n")
-    with pytest.warns(UserWarning, match="1 empty cells"):
-        variables, rows = read_training_rows(tmp_path / "t.csv")
-    assert (variables.labels, rows.tolist()) == ((("a", "b"), ("0", "1")), [[0, 0], [1, 0], [0, 0]])
-    (tmp_path / "t.csv").write_text("price\n" + "\n".join(str(i / 7) for i in range(300)))
-    with pytest.raises(InputError, match="column price: expected at most 256"):
-        read_training_rows(tmp_path / "t.csv")
 
 
 def test_datasets_download_once_and_are_checked(tmp_path, monkeypatch):

@@ -36,6 +36,7 @@ def read(tmp_path, text, variables=VARIABLES, **options):
         "Weather queries\n\n" + CLEAN,
         "Weather queries,,\n,,\n" + CLEAN,
         "Weather, by station, in May\nExported:,Monday\n" + CLEAN,
+        "".join(",," + line for line in CLEAN.splitlines(True)),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.split("\n", 1)[1],
         "Weather queries\n" + CLEAN.split("\n", 1)[1],
@@ -51,6 +52,8 @@ def test_files_as_people_save_them(tmp_path, text):
 def test_absent_columns_are_unknown_and_no_query_is_dropped(tmp_path):
     assert read(tmp_path, "x\n1\n\n0\n").evidence.tolist() == [[-1, -1, 1], [-1] * 3, [-1, -1, 0]]
     assert read(tmp_path, ",,\nyes,,\nno,1,1\n").evidence[:, 0].tolist() == [-1, 1, 0]
+    assert read(tmp_path, ",,,\nyes,,,\n").evidence[:, 0].tolist() == [-1, 1]
+    assert read(tmp_path, "Queries, May\nx\n1\n\n0\n").evidence[:, 2].tolist() == [1, -1, 0]
 
 
 def test_ids_are_carried_as_written(tmp_path):
@@ -83,6 +86,8 @@ def test_a_label_beats_a_mark_for_unknown(tmp_path):
         ("rain,RAIN\nyes,no\n", "occurs twice"),
         ("rain,,x\nyes,1,1\n", "line 2: column 2 has no name"),
         ("yes,1\n", "line 1: expected a header that names variables, or 3 cells"),
+        ("yes\nyes,1,1\n", "line 1: expected a header that names variables, or 3 cells"),
+        ("status,rain\nopen,yes\n", "found 'status'"),
         ("maybe,,\nyes,1,1\n", "line 1, column rain"),
     ],
 )
@@ -112,4 +117,6 @@ def test_formulas_stay_text_and_read_back(tmp_path):
     assert table[0] == ["id", "'=cmd()", "status", "log_score", "upper_bound", "mpe_status"]
     assert [line[1] for line in table[1:]] == ["'@a", "'+b", "-1", "''=c"]
     assert table[1][0] == "'=1"
-    assert (read_queries(tmp_path / "a.csv", variables).evidence == rows).all()
+    again = read_queries(tmp_path / "a.csv", variables)
+    assert (again.evidence == rows).all()
+    assert again.carried["id"][0] == "=1"

@@ -168,6 +168,7 @@ def read(tmp_path, text):
     [
         HEADER + "x1,x0,0.1,0.2,0.3,0.4,2\nx2,,0.3,,,0.7,\n",
         HEADER + "x1,x0,0.099,0.198,0.297,0.396,2\n,,,,,,\nx2,x2,0.3,0,0,0.7,1\n",
+        HEADER + "x1,x0,0.1,0.2,0.3,0.4,2\nx2,,0.3,0.7,0,0,1\n",
         "Survey\n\nWeight;P11;P10;P01;P00;First;Second\n2;40%;0,3;0,2;0,1;X1;X0\n;;0,7;;0,3;x2;\n",
     ],
 )
@@ -189,6 +190,8 @@ def test_estimates_as_people_write_them(tmp_path, text):
         ("x0,x1,0.1,0.2,0.3,nan,1", "p11: expected a number"),
         ("x0,x9,0.1,0.2,0.3,0.4,1", "expected a variable"),
         ("x0,x1,0,0,0,0,1", "only zeros"),
+        ("x0,,0.1,0.2,0.3,0.4,1", "expected a name under `second`"),
+        ("x0,x1,0.1,0.2,0.3,0.4,1,5", "column 8 has no name"),
         ("x0,x0,0.1,0.2,0.3,0.4,1", "cannot differ from itself"),
     ],
 )
