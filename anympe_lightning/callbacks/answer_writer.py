@@ -21,9 +21,7 @@ class AnswerWriter(Callback):
     ) -> None:
         self._waiting.append(outputs)
         self._keep(leave=1 if getattr(pl_module, "overlaps", False) else 0)
-        # Lightning catches SIGTERM but acts on it only while fitting.
-        orphaned = trainer.local_rank > 0 and os.getppid() != self._launcher
-        if trainer.received_sigterm or orphaned:
+        if trainer.local_rank > 0 and os.getppid() != self._launcher:  # rank 0 was killed
             raise SystemExit(128 + signal.SIGTERM)
 
     def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

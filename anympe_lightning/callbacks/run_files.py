@@ -76,7 +76,7 @@ class MetricsFile(Logger):
         if self._resumed and not self._rows and self._path.exists():
             with reading(self._path) as file:
                 earlier = csv.DictReader(file)
-                self._rows = [row for row in earlier if int(row["epoch"]) < metrics["epoch"]]
+                self._rows = [row for row in earlier if int(row["step"]) < (step or 0)]
         self._rows.append({"step": step, **metrics})
         self._saved = False
         if not any("student_loss" in name for name in metrics):  # so, once or twice an epoch

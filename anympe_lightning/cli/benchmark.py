@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import signal
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -29,13 +31,22 @@ def benchmark(arguments: Namespace) -> None:
             spawn(target=_run, args=(layers, folder, shard + shards * k, shards * count))
             for k in range(count)
         ]
-        for worker in workers:
-            worker.start()
-        for worker in workers:
-            worker.join()
+        handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                worker.join()
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+            for worker in workers:
+                if worker.is_alive():
+                    worker.kill()
         crashed = any(worker.exitcode for worker in workers)
     failed = experiment.publish()
     print(f"wrote {folder / 'report.html'} and {folder / 'results.csv'}")
+    if len(failed) == len(experiment.cells):
+        raise InputError(f"every cell failed, the first with: {failed[0]['error']}")
     if failed:
         print(
             f"{len(failed)} cells failed; the report lists them, and the same command tries them again"

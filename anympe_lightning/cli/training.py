@@ -6,7 +6,6 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from anympe_lightning.callbacks.run_files import last_checkpoint
 from anympe_lightning.cli.parser import SOLVER_OPTIONS
 from anympe_lightning.formats.configs import Layer, file_layer, flag_layers
 from anympe_lightning.training import runs
@@ -33,16 +32,15 @@ def _layers(arguments: Namespace) -> list[Layer]:
     if arguments.id_column and arguments.command != "predict":
         layers.append(Layer("--id_column", {"data": {"id_columns": arguments.id_column}}))
     if arguments.print_config:
-        merged, _ = runs.configure(layers, arguments.ckpt_path)
+        merged, _ = runs.configure(layers, arguments.ckpt_path, arguments.command == "fit")
         print(OmegaConf.to_yaml(asdict(merged.config)), end="")
         raise SystemExit(0)
     return layers
 
 
 def fit(arguments: Namespace) -> None:
-    trainer = runs.fit(_layers(arguments), arguments.ckpt_path)
-    if trainer.is_global_zero:
-        print(f"wrote {last_checkpoint(trainer.default_root_dir)}")
+    if checkpoint := runs.fit(_layers(arguments), arguments.ckpt_path):
+        print(f"wrote {checkpoint}")
 
 
 def evaluate(arguments: Namespace) -> None:

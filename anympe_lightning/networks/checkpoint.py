@@ -1,6 +1,7 @@
 """Our part of a Lightning checkpoint: the model and the config, readable without Lightning."""
 
 import pickle
+import zipfile
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +15,10 @@ from anympe_lightning.networks.student import Student
 from anympe_lightning.settings import StudentSettings
 
 KEY, VERSION = "anympe", 1
+_DAMAGE = (
+    *(zipfile.BadZipFile, pickle.UnpicklingError),
+    *(RuntimeError, EOFError, OSError, LookupError, ValueError),
+)
 
 
 class Checkpoint(NamedTuple):
@@ -31,8 +36,11 @@ def checkpoint_entry(model: Model, config: dict[str, Any], data_fingerprint: str
 def read_checkpoint(path: PathLike) -> Checkpoint:
     with reading(path, binary=True) as file:
         try:
+            if zipfile.ZipFile(file).testzip():  # torch writes checksums but does not read them
+                raise zipfile.BadZipFile
+            file.seek(0)
             content = torch.load(file, map_location="cpu", weights_only=True)
-        except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, LookupError, ValueError):
+        except _DAMAGE:
             raise InputError("it is truncated, damaged or not a checkpoint") from None
     with located(path):
         if not isinstance(content, dict) or KEY not in content:

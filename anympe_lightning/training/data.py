@@ -49,13 +49,6 @@ class QueryData(LightningDataModule):
         self.ratios = ratio_range(settings.query_ratio)
         self.partition = self._partition()
         self._largest = int(model.variables.sizes.max())  # cells are stored plus one, for unknown
-        self._files = {
-            split: read_queries(
-                resolve_rows(path, name), model.variables, settings.id_columns
-            ).evidence
-            for split, name in (("validation", "valid"), ("test", "test"))
-            if (path := getattr(settings, split))
-        }
 
     @cached_property
     def packed_rows(self) -> Tensor:
@@ -95,7 +88,11 @@ class QueryData(LightningDataModule):
 
     def held_out(self, split: str) -> Array:
         """A file that already has unknown cells is a query set, and is taken as it is."""
-        rows = self._files[split] if split in self._files else self._sampled(split)
+        if source := getattr(self.settings, split):
+            path = resolve_rows(source, "valid" if split == "validation" else split)
+            rows = read_queries(path, self.model.variables, self.settings.id_columns).evidence
+        else:
+            rows = self._sampled(split)
         if (rows == UNKNOWN).any():
             return mark_summed(rows, self.summed)
         return self._masked(rows, np.arange(len(rows)) + 2**40 * (1 + (split == "test")))

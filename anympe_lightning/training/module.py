@@ -14,7 +14,7 @@ from anympe_lightning.answers import Answers
 from anympe_lightning.compiled import Array
 from anympe_lightning.errors import InputError
 from anympe_lightning.models.base import Model
-from anympe_lightning.networks.checkpoint import checkpoint_entry
+from anympe_lightning.networks.checkpoint import KEY, checkpoint_entry
 from anympe_lightning.networks.student import Student
 from anympe_lightning.parallel import in_background
 from anympe_lightning.queries import UNKNOWN
@@ -157,6 +157,17 @@ class StudentModule(LightningModule):
                 # Already the same on every rank; the mean only keeps Lightning from warning.
                 shown = name in ("log_score", "gap")
                 self.log(f"{stage}/{name}", value, prog_bar=shown, sync_dist=True)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Settings changed for a resumed run win over the stored optimiser's."""
+        settings, before = self.config.training, checkpoint[KEY]["config"]["training"]
+        for optimizer in checkpoint["optimizer_states"]:
+            for group in optimizer["param_groups"]:
+                group["weight_decay"] = settings.weight_decay
+                if settings.learning_rate != before["learning_rate"]:  # else keep the decayed one
+                    group["lr"] = settings.learning_rate
+        for plateau in checkpoint["lr_schedulers"]:
+            plateau.update(factor=settings.plateau_factor, patience=settings.plateau_patience)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(checkpoint_entry(self.model, asdict(self.config), self.data_fingerprint))

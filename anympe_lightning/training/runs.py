@@ -1,7 +1,7 @@
 """Fit, validate, test and predict, from layers of config."""
 
-import signal
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from anympe_lightning.callbacks.answer_writer import AnswerWriter
 from anympe_lightning.callbacks.dashboard import Dashboard, finish, log_predictions, wandb_logger
@@ -36,11 +35,11 @@ from anympe_lightning.training.data import QueryData
 from anympe_lightning.training.guide import Guide
 from anympe_lightning.training.module import StudentModule
 from anympe_lightning.training.ssmp import Ssmp
-from anympe_lightning.training.trainer import RESUMED_KEYS, build_trainer, sharing_cores
+from anympe_lightning.training.trainer import RESUMED_KEYS, build_trainer, running
 
 
 def configure(
-    layers: Sequence[Layer], ckpt_path: str | None
+    layers: Sequence[Layer], ckpt_path: str | None, fitting: bool = False
 ) -> tuple[Merged[RunConfig], Checkpoint | None]:
     """The order is checkpoint, then config files, then flags."""
     if ckpt_path is None:
@@ -50,10 +49,13 @@ def configure(
             _import_named_class(source, values["model_class"].get("class_path"))
     checkpoint = read_checkpoint(ckpt_path)
     stored: dict[str, Any] = {**checkpoint.config, "model_file": None, "wandb": {}}
+    if (folder := Path(ckpt_path).absolute().parent).name == "checkpoints":
+        stored["run_dir"] = str(folder.parent)  # the stored path may be relative, or have moved
+    resumed = (*RESUMED_KEYS, "precision") if fitting else RESUMED_KEYS
     stored["trainer"] = {
         key: value
         for key, value in stored["trainer"].items()
-        if key in RESUMED_KEYS and not isinstance(value, dict | list)
+        if key in resumed and not isinstance(value, dict | list)
     }
     merged = Merged(RunConfig, [Layer(ckpt_path, stored), *layers])
     for key, value in asdict(merged.config.student).items():
@@ -63,8 +65,9 @@ def configure(
     return merged, checkpoint
 
 
-def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
-    merged, checkpoint = configure(layers, ckpt_path)
+def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
+    """Returns the checkpoint's path on rank 0."""
+    merged, checkpoint = configure(layers, ckpt_path, fitting=True)
     config = merged.config
     run_dir = _claim_run_dir(config, ckpt_path)
     model = _model_to_fit(config, checkpoint)
@@ -80,6 +83,7 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
             setattr(config, key, [model.variables.names[place] for place in places])
     if checkpoint:
         _require_same_run(config, checkpoint, data)
+        _warn_of_dropped_settings(config, checkpoint)
     student = Student(model, config.student, config.seed)
     module = (
         Guide(model, student, config, data)
@@ -91,23 +95,20 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Trainer:
     if dashboard := _dashboard(config, run_dir, "fit"):
         callbacks.append(Dashboard(dashboard, run_dir))
     trainer = build_trainer(merged, callbacks, [metrics, *filter(None, [dashboard])])
-    with sharing_cores(trainer):
-        try:
-            trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
-        except SIGTERMException:  # which would otherwise exit with 0, as if the run were done
-            raise SystemExit(128 + signal.SIGTERM) from None
+    with running(trainer, merged):
+        trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
     if trainer.global_step == 0:
         trainer.save_checkpoint(last_checkpoint(run_dir), weights_only=False)
     if dashboard and trainer.is_global_zero:
         finish(dashboard)
-    return trainer
+    return last_checkpoint(run_dir) if trainer.is_global_zero else None
 
 
 def evaluate(stage: str, layers: Sequence[Layer], ckpt_path: str) -> dict[str, float]:
     merged, module = _restored(layers, ckpt_path)
     data = _query_data(module.model, merged.config)
     trainer = build_trainer(merged, [])
-    with sharing_cores(trainer):
+    with running(trainer, merged):
         (metrics,) = (trainer.validate if stage == "validate" else trainer.test)(module, data)
     return dict(metrics)
 
@@ -123,7 +124,7 @@ def predict(
         [
             module.model.fingerprint,
             weights,
-            {**asdict(merged.config), "trainer": None, "wandb": None},
+            {**asdict(merged.config), "trainer": None, "wandb": None, "run_dir": None},
         ]
     )
     size = merged.config.predict_batch_size or batch_size(len(variables), merged.config.time_limit)
@@ -131,7 +132,7 @@ def predict(
     read = partial(query_batches, queries, variables, size, carry)
     job = AnswerJob(read, variables, summed, output, recipe)
     trainer = build_trainer(merged, [AnswerWriter(job)])
-    with sharing_cores(trainer):
+    with running(trainer, merged):
         batches = _UnfinishedBatches(job, trainer, len(variables))
         trainer.predict(module, batches, return_predictions=False)
     if not trainer.is_global_zero:
@@ -163,6 +164,11 @@ class _UnfinishedBatches:
 def _restored(layers: Sequence[Layer], ckpt_path: str) -> tuple[Merged[RunConfig], StudentModule]:
     merged, checkpoint = configure(layers, ckpt_path)
     assert checkpoint is not None
+    named = merged.config.model_file
+    if named not in (None, checkpoint.config["model_file"]) and (
+        load_model(named).fingerprint != checkpoint.model.fingerprint
+    ):
+        raise merged.error("model_file", f"{named} is not the model in the checkpoint")
     return merged, StudentModule(checkpoint.model, checkpoint.student, merged.config)
 
 
@@ -201,6 +207,23 @@ def _require_same_run(config: RunConfig, checkpoint: Checkpoint, data: QueryData
         )
     if config.training.algorithm != checkpoint.config["training"]["algorithm"]:
         raise InputError("cannot resume: training.algorithm differs from the checkpoint's")
+
+
+def _warn_of_dropped_settings(config: RunConfig, checkpoint: Checkpoint) -> None:
+    before = checkpoint.config
+    dropped = [
+        f"trainer.{key}"
+        for key in ("callbacks", "logger", "plugins")
+        if before["trainer"].get(key) and key not in config.trainer
+    ]
+    if before["wandb"]["project"] and not config.wandb.project:
+        dropped.append("wandb")
+    if dropped:
+        warnings.warn(
+            f"resuming without {', '.join(dropped)}; to keep every setting, add --config with "
+            "the run's config.yaml",
+            stacklevel=2,
+        )
 
 
 def _query_data(model: Model, config: RunConfig) -> QueryData:

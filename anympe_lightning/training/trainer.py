@@ -18,6 +18,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
 from anympe_lightning.callbacks.run_files import WholeCheckpointIO
+from anympe_lightning.callbacks.termination import ExitOnSigterm
 from anympe_lightning.errors import InputError, located
 from anympe_lightning.formats.configs import Merged
 from anympe_lightning.parallel import core_count, limit_threads, thread_count
@@ -51,11 +52,8 @@ def build_trainer(
     arguments: dict[str, Any] = {**DEFAULTS, "default_root_dir": merged.config.run_dir}
     for key, value in merged.config.trainer.items():
         with located(merged.place(f"trainer.{key}")):
-            if key not in inspect.signature(Trainer.__init__).parameters:
-                raise InputError("Lightning's Trainer has no such setting")
-            if key.endswith(("_epochs", "_steps", "_batches", "_nodes")) and isinstance(value, str):
-                raise InputError(f"expected a number, found {value!r}")
             arguments[key] = _instantiate(value)
+            _check_setting(key, arguments[key])
     if str(arguments.get("precision", 32)) not in ("32", "32-true", "bf16-mixed"):
         raise merged.error("trainer.precision", "expected 32-true or bf16-mixed: scores stay exact")
     if arguments.get("accelerator", "auto") == "auto":  # Apple's GPUs have no float64
@@ -65,7 +63,7 @@ def build_trainer(
     several = str(arguments["devices"]) != "1" or arguments.get("num_nodes", 1) != 1
     if arguments.get("strategy", "auto") in (("ddp", "auto") if several else ("ddp",)):
         arguments["strategy"] = DDPStrategy(broadcast_buffers=False)
-    all_callbacks = [*_as_list(arguments.pop("callbacks", None)), *callbacks]
+    all_callbacks = [*_as_list(arguments.pop("callbacks", None)), *callbacks, ExitOnSigterm()]
     has_bar = any(isinstance(callback, ProgressBar) for callback in all_callbacks)
     if arguments.get("enable_progress_bar", True) and not has_bar and not sys.stdout.isatty():
         all_callbacks.append(TQDMProgressBar(refresh_rate=50))  # Rich shows nothing in a log file
@@ -83,8 +81,35 @@ def build_trainer(
         raise merged.error(f"trainer.{blamed[0]}" if blamed else "trainer", str(error)) from None
 
 
+def _check_setting(key: str, value: Any) -> None:
+    """What Lightning would meet only later, with a traceback."""
+    if key not in inspect.signature(Trainer.__init__).parameters:
+        raise InputError("Lightning's Trainer has no such setting")
+    if key.endswith(("_epochs", "_steps", "_nodes")) and not isinstance(value, int | None):
+        raise InputError(f"expected a number with no fraction, found {value!r}")
+    if key.endswith("_batches") and isinstance(value, str):
+        raise InputError(f"expected a number, found {value!r}")
+    if key == "max_time" and not isinstance(value, str | dict | None):
+        raise InputError(f'expected "DD:HH:MM:SS" in quotes, found {value!r}')
+    if key == "callbacks" and not all(isinstance(item, Callback) for item in _as_list(value)):
+        raise InputError("expected a list of callbacks, each with a class_path")
+
+
 @contextmanager
-def sharing_cores(trainer: Trainer) -> Iterator[None]:
+def running(trainer: Trainer, merged: Merged[RunConfig]) -> Iterator[None]:
+    """Lightning refuses some settings only once it runs."""
+    try:
+        with _sharing_cores(trainer):
+            yield
+    except (MisconfigurationException, ValueError) as error:
+        blamed = [key for key in merged.config.trainer if key in str(error)]
+        if isinstance(error, InputError) or not blamed:
+            raise
+        raise merged.error(f"trainer.{blamed[0]}", str(error)) from None
+
+
+@contextmanager
+def _sharing_cores(trainer: Trainer) -> Iterator[None]:
     """Give each of a node's processes its share of the cores, unless the launcher already has."""
     bound = "OMP_NUM_THREADS" in os.environ or "SLURM_STEP_ID" in os.environ
     threads = thread_count() if bound else max(1, core_count() // trainer.num_devices)

@@ -4,6 +4,7 @@ import signal
 import socket
 import time
 
+import pandas as pd
 import pytest
 import torch
 
@@ -46,6 +47,52 @@ def test_sigterm_stops_fit_with_a_failure_code_and_a_whole_checkpoint(run, tmp_p
     with pytest.raises(SystemExit, match="143"):
         run(*fit_words(tmp_path))
     assert stored(tmp_path / "run")["epoch"] == 0
+
+
+def test_sigterm_stops_validation_at_once(run, trained, monkeypatch):
+    monkeypatch.setattr(
+        StudentModule, "validation_step", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
+    with pytest.raises(SystemExit, match="143"):
+        run("validate", "--ckpt_path", trained / "checkpoints/last.ckpt")
+
+
+def test_a_resume_takes_new_settings_and_stays_in_its_folder(run, tmp_path, monkeypatch):
+    monitor = "[{class_path: lightning.pytorch.callbacks.LearningRateMonitor}]"
+    monkeypatch.chdir(tmp_path)
+    run(*fit_words(tmp_path), "--run_dir", "run", "--trainer.callbacks", monitor)
+    monkeypatch.chdir(tmp_path / "run")
+    resume = "fit", "--ckpt_path", "checkpoints/last.ckpt", "--trainer.accelerator", "cpu"
+    with pytest.warns(UserWarning, match="resuming without trainer.callbacks"):
+        run(*resume, "--trainer.max_epochs", 3, "--training.learning_rate", 1e-5)
+    metrics = pd.read_csv("metrics.csv").dropna(subset="train/learning_rate")
+    assert metrics["train/learning_rate"].tolist() == pytest.approx([0.01, 0.01, 1e-5])
+
+
+def test_damaged_weights_and_another_model_are_refused(refused, trained, tmp_path):
+    write_queries(tmp_path, 3)
+    words = predict_words(trained, tmp_path)
+    (tmp_path / "other.uai").write_text("MARKOV 1 2 1 1 0 2 1 2")
+    assert "not the model in" in refused(*words, "--model_file", tmp_path / "other.uai")
+    content = (trained / "checkpoints/last.ckpt").read_bytes()
+    weights = max(stored(trained)["state_dict"].values(), key=torch.numel).numpy().tobytes()
+    (tmp_path / "bad.ckpt").write_bytes(content.replace(weights, weights[::-1]))
+    assert "damaged" in refused(*words, "--ckpt_path", tmp_path / "bad.ckpt")
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("gradient_clip_val", 1),
+        ("accumulate_grad_batches", 2),
+        ("val_check_interval", 100),
+        ("max_epochs", 1.5),
+        ("max_time", 240),
+        ("callbacks", "[foo]"),
+    ],
+)
+def test_trainer_settings_that_cannot_work_are_named(refused, tmp_path, key, value):
+    assert f"trainer.{key}" in refused(*fit_words(tmp_path), f"--trainer.{key}", value)
 
 
 def test_a_stopped_predict_carries_on_from_its_finished_batches(
