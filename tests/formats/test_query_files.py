@@ -64,6 +64,11 @@ def test_ids_are_carried_as_written(tmp_path):
     }
 
 
+def test_accents_match_however_they_are_composed(tmp_path):
+    variables = Variables([2], ["caf\u00e9"], [["no", "s\u00ed"]])
+    assert read(tmp_path, "cafe\u0301\nsi\u0301\n", variables).evidence.tolist() == [[1]]
+
+
 def test_a_label_beats_a_mark_for_unknown(tmp_path):
     variables = Variables([3, 2], ["region", "b"], [["EU", "NA", "eu"], "01"])
     assert read(tmp_path, "region,b\nNA,NA\neu,\n", variables).evidence.tolist() == [
