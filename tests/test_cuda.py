@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from anympe_lightning.networks.student import Student
-from anympe_lightning.settings import ItselfSettings, PerQuerySettings, StudentSettings
+from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings, StudentSettings
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
+from anympe_lightning.students.student import Student
 from tests.truth import assert_sound, families, log, random_probabilities
 
 pytestmark = pytest.mark.cuda

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import strategies
 
-from anympe_lightning.formats.deeprob import circuit_from_document
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.deeprob import circuit_from_document
 from anympe_lightning.models.factor.model import FactorNetwork
-from anympe_lightning.variables import Variables
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from anympe_lightning.answers import relative_gap
 from anympe_lightning.benchmark.cells import of_kind
-from anympe_lightning.compiled import Array
-from anympe_lightning.formats.cells import protect
+from anympe_lightning.core.answers import relative_gap
+from anympe_lightning.core.cells import protect
+from anympe_lightning.runtime.compiled import Array
 
 SET, QUERY = ["model", "ratio"], ["model", "ratio", "seed", "query"]
 TIE = 1e-6  # mean scores this close, relative to their size, are equal

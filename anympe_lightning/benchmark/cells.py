@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from anympe_lightning.formats import documents
-from anympe_lightning.formats.files import whole_text, writing
-from anympe_lightning.parallel import thread_count
+from anympe_lightning.core.files import require_version, whole_text, writing
+from anympe_lightning.formats.models import documents
+from anympe_lightning.runtime.parallel import thread_count
 
 VERSION = 1
 _PACKAGES = ("anympe-lightning", "torch", "lightning", "numba", "numpy", "pytoulbar2", "neupi")
@@ -45,7 +45,7 @@ class Cell(NamedTuple):
 def read_cell(path: Path) -> dict[str, Any]:
     with whole_text(path) as text:
         record = documents.parse_json(text)
-        documents.require_version(documents.field(record, "version", int), VERSION)
+        require_version(documents.field(record, "version", int), VERSION)
         return record
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 import torch
 
+from anympe_lightning.config.settings import ItselfSettings, StudentSettings
+from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.models.base import Model
-from anympe_lightning.networks.devices import repeatable_step
-from anympe_lightning.networks.itself import TunedNetwork
-from anympe_lightning.networks.student import Student
-from anympe_lightning.queries import hide_cells
-from anympe_lightning.settings import ItselfSettings, StudentSettings
+from anympe_lightning.students.devices import repeatable_step
+from anympe_lightning.students.itself import TunedNetwork
+from anympe_lightning.students.student import Student
 
 
 def median_ms(work: Callable[[], object], device: str, seconds: float = 1.0) -> float:

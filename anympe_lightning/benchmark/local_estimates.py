@@ -9,14 +9,14 @@ import numpy as np
 
 from anympe_lightning.benchmark.cells import Cell
 from anympe_lightning.benchmark.config import BenchmarkConfig
-from anympe_lightning.compiled import Array
-from anympe_lightning.formats.estimates import Estimates
-from anympe_lightning.formats.training_rows import read_training_rows
+from anympe_lightning.core.queries import hide_cells
+from anympe_lightning.formats.tables.estimates import Estimates
+from anympe_lightning.formats.tables.training_rows import read_training_rows
 from anympe_lightning.learning.cutset import learn_cutset
 from anympe_lightning.learning.forests import Forests
 from anympe_lightning.learning.refinement import pair_tables, refine
 from anympe_lightning.models.cutset import CutsetNetwork
-from anympe_lightning.queries import hide_cells
+from anympe_lightning.runtime.compiled import Array
 
 FAMILIES, EVIDENCE = ("clt", "cn", "mcn"), (0, 20, 50, 80)
 

@@ -10,29 +10,30 @@ from typing import Any
 import numpy as np
 import torch
 
-from anympe_lightning import clock
-from anympe_lightning.answers import Answers
+from anympe_lightning.assets import DIGITS_MODEL
 from anympe_lightning.benchmark.cells import Cell, digest
 from anympe_lightning.benchmark.config import BenchmarkConfig
 from anympe_lightning.callbacks.run_files import last_checkpoint
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
-from anympe_lightning.formats.answer_files import write_batches
-from anympe_lightning.formats.configs import Layer, file_layer
-from anympe_lightning.formats.datasets import resolve_rows
-from anympe_lightning.formats.files import writing
+from anympe_lightning.config.merging import Layer, file_layer
+from anympe_lightning.core.answers import Answers
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.files import writing
+from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.query_files import read_queries
-from anympe_lightning.formats.training_rows import read_training_rows
+from anympe_lightning.formats.tables.answer_files import write_batches
+from anympe_lightning.formats.tables.datasets import resolve_rows
+from anympe_lightning.formats.tables.query_files import read_queries
+from anympe_lightning.formats.tables.training_rows import read_training_rows
+from anympe_lightning.learning.families import learn_to_file, model_suffix
 from anympe_lightning.models.base import Model
-from anympe_lightning.networks.checkpoint import read_checkpoint
-from anympe_lightning.networks.itself import itself_curve
-from anympe_lightning.networks.student import Student
-from anympe_lightning.queries import hide_cells
+from anympe_lightning.runs import stages as runs
+from anympe_lightning.runtime import clock
+from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
-from anympe_lightning.training import runs
-from anympe_lightning.training.learners import learn_to_file, model_suffix
+from anympe_lightning.students.checkpoint import read_checkpoint
+from anympe_lightning.students.itself import itself_curve
+from anympe_lightning.students.student import Student
 
 HELD_OUT_SEED = 2**48  # apart from any seed that training uses
 
@@ -120,11 +121,7 @@ class Study:
     def _model_file(self) -> str:
         spec = self.spec
         if spec.file:
-            return (
-                str(Path(__file__).parents[1] / "data/digits.spn.json.gz")
-                if spec.file == "digits"
-                else spec.file
-            )
+            return str(DIGITS_MODEL) if spec.file == "digits" else spec.file
         suffix = model_suffix(spec.learn) if spec.learn else ".uai"
         path = self.folder / "models" / (digest([spec.learn, spec.grid, self.dataset]) + suffix)
         if not path.exists():

@@ -15,9 +15,9 @@ from anympe_lightning.benchmark.local_estimates import local_estimate_cells
 from anympe_lightning.benchmark.methods import method_cells
 from anympe_lightning.benchmark.speed import speed_cells
 from anympe_lightning.callbacks.dashboard import log_benchmark
-from anympe_lightning.errors import InputError, listing
-from anympe_lightning.formats.configs import Layer, Merged
-from anympe_lightning.formats.files import require_writable, writing
+from anympe_lightning.config.merging import Layer, Merged
+from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.files import require_writable, writing
 
 
 class Benchmark:

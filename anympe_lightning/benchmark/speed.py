@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from anympe_lightning import clock
 from anympe_lightning.benchmark import kernel_speed
 from anympe_lightning.benchmark.cells import Cell
 from anympe_lightning.benchmark.config import BenchmarkConfig
 from anympe_lightning.benchmark.local_estimates import noisy_estimates
-from anympe_lightning.errors import InputError
+from anympe_lightning.config.settings import StudentSettings
+from anympe_lightning.core.errors import InputError
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.training_rows import read_training_rows
+from anympe_lightning.formats.tables.training_rows import read_training_rows
 from anympe_lightning.learning.cutset import learn_cutset
 from anympe_lightning.learning.forests import Forests
 from anympe_lightning.learning.refinement import Problem, refine
-from anympe_lightning.settings import StudentSettings
+from anympe_lightning.runtime import clock
 
 
 def speed_cells(config: BenchmarkConfig, folder: Path) -> Iterator[Cell]:

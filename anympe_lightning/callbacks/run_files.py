@@ -14,8 +14,8 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities import rank_zero_only
 from omegaconf import OmegaConf
 
-from anympe_lightning.formats import configs
-from anympe_lightning.formats.files import reading, writing
+from anympe_lightning.config import merging as configs
+from anympe_lightning.core.files import reading, writing
 
 
 def last_checkpoint(run_dir: str | Path) -> Path:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from anympe_lightning.cli.parser import build_parser
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.errors import InputError
 
 _NO_MEMORY = ("out of memory", "can't allocate memory")
 

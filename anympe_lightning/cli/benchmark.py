@@ -7,9 +7,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from anympe_lightning.errors import InputError
-from anympe_lightning.formats.configs import Layer, file_layer, flag_layers
-from anympe_lightning.parallel import thread_count
+from anympe_lightning.config.merging import Layer, file_layer, flag_layers
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.runtime.parallel import thread_count
 
 
 def benchmark(arguments: Namespace) -> None:

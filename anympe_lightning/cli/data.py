@@ -4,12 +4,12 @@ from argparse import Namespace
 
 import numpy as np
 
-from anympe_lightning.errors import InputError, located
-from anympe_lightning.formats.answer_files import require_output, write_batches
-from anympe_lightning.formats.datasets import resolve_rows
+from anympe_lightning.core.errors import InputError, located
+from anympe_lightning.core.queries import UNKNOWN, hide_cells
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.query_files import query_batches, read_queries
-from anympe_lightning.queries import UNKNOWN, hide_cells
+from anympe_lightning.formats.tables.answer_files import require_output, write_batches
+from anympe_lightning.formats.tables.datasets import resolve_rows
+from anympe_lightning.formats.tables.query_files import query_batches, read_queries
 
 BATCH = 4096
 

@@ -11,17 +11,17 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 
-from anympe_lightning.answers import Answers, relative_gap
-from anympe_lightning.api import Predictor
+from anympe_lightning.api.predictor import Predictor
+from anympe_lightning.assets import DIGITS_MODEL, DIGITS_ROWS
 from anympe_lightning.callbacks.run_files import last_checkpoint
-from anympe_lightning.compiled import Array
-from anympe_lightning.formats.configs import Layer, file_layer
-from anympe_lightning.formats.files import require_writable, writing
-from anympe_lightning.formats.query_files import read_queries
-from anympe_lightning.queries import hide_cells
-from anympe_lightning.training import runs
+from anympe_lightning.config.merging import Layer, file_layer
+from anympe_lightning.core.answers import Answers, relative_gap
+from anympe_lightning.core.files import require_writable, writing
+from anympe_lightning.core.queries import hide_cells
+from anympe_lightning.formats.tables.query_files import read_queries
+from anympe_lightning.runs import stages as runs
+from anympe_lightning.runtime.compiled import Array
 
-DATA = Path(__file__).parents[1] / "data"
 METHODS = ("ml", "seq", "max", "single_pass", "itself", "itself_per_query", "auto")
 RATIO = 0.6
 SHOWN = 12
@@ -32,14 +32,14 @@ def demo(arguments: Namespace) -> None:
     require_writable(picture)
     with tempfile.TemporaryDirectory() as run_dir:
         settings = {
-            "model_file": str(DATA / "digits.spn.json.gz"),
+            "model_file": str(DIGITS_MODEL),
             "run_dir": run_dir,
             "data": {"query_ratio": RATIO, "samples": arguments.samples},
             "trainer": {"max_epochs": 4},
         }
         runs.fit([file_layer("configs/guide.yaml"), Layer("demo", settings)])
         predictor = Predictor.load(last_checkpoint(run_dir))
-    digits = read_queries(DATA / "digits.test.csv.gz", predictor.model.variables).evidence
+    digits = read_queries(DIGITS_ROWS, predictor.model.variables).evidence
     evidence = hide_cells(digits, np.arange(len(digits)), (RATIO, RATIO), seed=1)
     answers, seconds = {}, {}
     for method in METHODS:

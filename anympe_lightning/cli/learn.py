@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 
-from anympe_lightning.errors import InputError, located
-from anympe_lightning.formats.datasets import resolve_rows
-from anympe_lightning.formats.files import format_suffix, require_writable
+from anympe_lightning.core.errors import InputError, located
+from anympe_lightning.core.files import format_suffix, require_writable
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.training_rows import complete_rows, read_training_rows
-from anympe_lightning.training.learners import learn_to_file, model_suffix
+from anympe_lightning.formats.tables.datasets import resolve_rows
+from anympe_lightning.formats.tables.training_rows import complete_rows, read_training_rows
+from anympe_lightning.learning.families import learn_to_file, model_suffix
 
 _OPTIONS = ("seed", "min_rows", "hidden", "max_epochs", "validation", "depth", "components")
 SCORED = 20_000

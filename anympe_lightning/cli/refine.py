@@ -5,12 +5,12 @@ from argparse import Namespace
 import numpy as np
 
 from anympe_lightning.cli.learn import require_model_name
-from anympe_lightning.errors import InputError
-from anympe_lightning.formats.cutset import write_cutset
-from anympe_lightning.formats.datasets import resolve_rows
-from anympe_lightning.formats.estimates import Estimates, read_estimates
+from anympe_lightning.core.errors import InputError
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.training_rows import complete_rows
+from anympe_lightning.formats.models.cutset import write_cutset
+from anympe_lightning.formats.tables.datasets import resolve_rows
+from anympe_lightning.formats.tables.estimates import Estimates, read_estimates
+from anympe_lightning.formats.tables.training_rows import complete_rows
 from anympe_lightning.learning import refinement
 from anympe_lightning.models.cutset import CutsetNetwork
 

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.progress import track
 
 from anympe_lightning.cli.parser import SOLVER_OPTIONS
-from anympe_lightning.formats.files import format_suffix
-from anympe_lightning.formats.job import AnswerJob, batch_size
+from anympe_lightning.core.files import format_suffix
+from anympe_lightning.core.queries import UNKNOWN, Queries
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.query_files import query_batches
-from anympe_lightning.formats.summed import summed_columns
-from anympe_lightning.queries import UNKNOWN, Queries
+from anympe_lightning.formats.tables.query_files import query_batches
+from anympe_lightning.formats.tables.summed import summed_columns
+from anympe_lightning.runs.job import AnswerJob, batch_size
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 

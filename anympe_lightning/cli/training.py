@@ -7,8 +7,8 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from anympe_lightning.cli.parser import SOLVER_OPTIONS
-from anympe_lightning.formats.configs import Layer, file_layer, flag_layers
-from anympe_lightning.training import runs
+from anympe_lightning.config.merging import Layer, file_layer, flag_layers
+from anympe_lightning.runs import stages as runs
 
 _NAMED_FLAGS = (
     "model_file",

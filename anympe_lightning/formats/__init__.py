@@ -1,1 +1,1 @@
-"""Files to models, queries and answers and back: one module a format."""
+"""Files to models, queries and answers, and back."""

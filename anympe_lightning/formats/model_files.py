@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from anympe_lightning.errors import InputError, listing
-from anympe_lightning.formats import bif, cutset, deeprob, documents, uai
-from anympe_lightning.formats.files import PathLike, format_suffix, whole_text
+from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.files import PathLike, format_suffix, whole_text
+from anympe_lightning.formats.models import bif, cutset, deeprob, documents, uai
 from anympe_lightning.models.base import Model
 
 
@@ -17,7 +17,7 @@ def _read_json(path: PathLike) -> Model:
 
 
 def _read_made(path: PathLike) -> Model:
-    from anympe_lightning.formats.made import read_made  # the one reader that needs torch
+    from anympe_lightning.formats.models.made import read_made  # the one reader that needs torch
 
     return read_made(path)
 

@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.runtime.compiled import Array
 
 _COMMENT = re.compile(r"#[^\r\n]*|^[ \t]*c(?=\s|$)[^\r\n]*", re.MULTILINE)
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from anympe_lightning.compiled import Array, kernel
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.cutset import Cut, CutsetNetwork, Node, Tree, leaves, require_binary
-from anympe_lightning.variables import Variables
+from anympe_lightning.runtime.compiled import Array, kernel
 
 FEWEST_ROWS, FEWEST_VARIABLES = 10, 5  # to cut on
 EM_STEPS, NEW_STRUCTURE_AT = 25, (0, 4, 10)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, kernel
 from anympe_lightning.models.cutset import Cut, CutsetNetwork, Node, Tree
+from anympe_lightning.runtime.compiled import Array, kernel
 
 ALWAYS = (-2, -1)  # rows of a cut variable: the constants 0 and 1 that follow the real rows
 

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax, logit, softmax, xlogy
 
-from anympe_lightning import limits
-from anympe_lightning.compiled import Array, kernel
-from anympe_lightning.formats.estimates import Estimates
+from anympe_lightning.core import limits
+from anympe_lightning.formats.tables.estimates import Estimates
 from anympe_lightning.learning.cutset import mean_log_likelihood
 from anympe_lightning.learning.forests import Forests
 from anympe_lightning.models.cutset import CutsetNetwork
+from anympe_lightning.runtime.compiled import Array, kernel
 
 MOST_VARIABLES = 16_000  # a few [n, n] matrices are held
 CLOSENESS_PER_ESTIMATE = 0.05

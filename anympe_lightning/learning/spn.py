@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
-from anympe_lightning.formats.deeprob import with_names
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.deeprob import with_names
 from anympe_lightning.learning.statistics import g_statistics
-from anympe_lightning.variables import Variables
+from anympe_lightning.runtime.compiled import Array
 
 G_PER_DEGREE_OF_FREEDOM = 15.0  # for two binary variables, a significance of 1e-4
 

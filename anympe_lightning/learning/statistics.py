@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
+from anympe_lightning.runtime.compiled import Array
 
 CHUNK = 8192
 

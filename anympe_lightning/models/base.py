@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import numpy.typing as npt
 
-from anympe_lightning.compiled import Array
-from anympe_lightning.queries import as_rows
-from anympe_lightning.variables import Variables
+from anympe_lightning.core.queries import as_rows
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.runtime.compiled import Array
 
 if TYPE_CHECKING:
     from anympe_lightning.models.circuit.model import Circuit

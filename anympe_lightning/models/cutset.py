@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, Union
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError, listing
+from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit.builder import CircuitBuilder
 from anympe_lightning.models.circuit.model import Circuit
-from anympe_lightning.variables import Variables
+from anympe_lightning.runtime.compiled import Array
 
 if TYPE_CHECKING:
     from anympe_lightning.models.relaxation import Relaxation

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from anympe_lightning.compiled import Array
 from anympe_lightning.models.base import Model
+from anympe_lightning.runtime.compiled import Array
 
 
 class Relaxation(nn.Module, ABC):

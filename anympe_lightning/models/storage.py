@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.models.autoregressive.made import Made
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit.model import Circuit
 from anympe_lightning.models.cutset import CutsetNetwork
 from anympe_lightning.models.factor.model import FactorNetwork
-from anympe_lightning.models.made import Made
-from anympe_lightning.models.module import ModuleModel
-from anympe_lightning.variables import Variables
+from anympe_lightning.models.torch_module import ModuleModel
 
 _KINDS: dict[str, type[Model]] = {
     kind.kind: kind for kind in (Circuit, CutsetNetwork, FactorNetwork, Made, ModuleModel)

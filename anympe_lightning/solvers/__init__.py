@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from anympe_lightning.errors import InputError, listing
+from anympe_lightning.core.errors import InputError, listing
 
 if TYPE_CHECKING:
     from anympe_lightning.solvers.options import Solver
@@ -14,18 +14,18 @@ METHODS = {
     "single_pass": "neural.single_pass",
     "itself": "neural.itself",
     "itself_per_query": "neural.itself_per_query",
-    "max": "circuit_baselines.max_product",
-    "ml": "circuit_baselines.ml",
-    "seq": "circuit_baselines.seq",
+    "max": "circuit.baselines.max_product",
+    "ml": "circuit.baselines.ml",
+    "seq": "circuit.baselines.seq",
     "hill_climb": "hill_climb.hill_climb",
     "exact": "exact.exact",
-    "aobb": "aobb.aobb",
-    "toulbar2": "toulbar2.toulbar2",
+    "aobb": "factor.aobb.aobb",
+    "toulbar2": "factor.toulbar2.toulbar2",
 }
 
 
 def find_solver(method: str) -> "Solver":
     if method not in METHODS:
         raise InputError(f"expected a method among {listing(METHODS, 20)}, found {method!r}")
-    module, function = METHODS[method].split(".")
+    module, function = METHODS[method].rsplit(".", 1)
     return getattr(import_module(f"{__name__}.{module}"), function)

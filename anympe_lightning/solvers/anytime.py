@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from anympe_lightning import clock
-from anympe_lightning.answers import ROUNDING
-from anympe_lightning.compiled import Array, row_stream
-from anympe_lightning.parallel import interrupted, run_each, thread_count
-from anympe_lightning.queries import UNKNOWN
+from anympe_lightning.core.answers import ROUNDING
+from anympe_lightning.core.queries import UNKNOWN
+from anympe_lightning.runtime import clock
+from anympe_lightning.runtime.compiled import Array, row_stream
+from anympe_lightning.runtime.parallel import interrupted, run_each, thread_count
 from anympe_lightning.solvers.options import Options
 
 

@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from anympe_lightning import clock
-from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array
+from anympe_lightning.core.answers import Answers
+from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.factor.model import FactorNetwork
-from anympe_lightning.parallel import run_slices
-from anympe_lightning.queries import SUMMED, UNKNOWN
+from anympe_lightning.runtime import clock
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import run_slices
 from anympe_lightning.solvers.anytime import Search, run_searches
 from anympe_lightning.solvers.circuit.search import CircuitSearch, prove_cheap
 from anympe_lightning.solvers.exact import eliminate_all
-from anympe_lightning.solvers.network import components
-from anympe_lightning.solvers.network.search import NetworkSearch
+from anympe_lightning.solvers.factor import components
+from anympe_lightning.solvers.factor.search import NetworkSearch
 from anympe_lightning.solvers.options import Options, scored, starting_rows
 
 CHEAP_MESSAGE, CHEAP_TOTAL = 2.0**19, 2.0**20  # entries; a few milliseconds

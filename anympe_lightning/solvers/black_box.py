@@ -8,12 +8,12 @@ from itertools import count
 import numpy as np
 import torch
 
-from anympe_lightning import clock
-from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array, as_int, below, kernel, uniform
+from anympe_lightning.core.answers import Answers
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.relaxation import Relaxation
-from anympe_lightning.parallel import run_each
+from anympe_lightning.runtime import clock
+from anympe_lightning.runtime.compiled import Array, as_int, below, kernel, uniform
+from anympe_lightning.runtime.parallel import run_each
 from anympe_lightning.solvers.anytime import Search, run_searches
 from anympe_lightning.solvers.enumeration import best_completion, enumerable
 from anympe_lightning.solvers.neural import one_torch_thread

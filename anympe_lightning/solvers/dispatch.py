@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from anympe_lightning.answers import Answers, judge
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.answers import Answers, judge
+from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
+from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers import find_solver
 from anympe_lightning.solvers.options import Options
 

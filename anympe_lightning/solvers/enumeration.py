@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
+from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.base import Model
-from anympe_lightning.queries import UNKNOWN
+from anympe_lightning.runtime.compiled import Array
 
 CHUNK = 4096
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.answers import Answers
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit.model import Circuit
 from anympe_lightning.models.factor.model import FactorNetwork
-from anympe_lightning.parallel import run_each, run_slices
-from anympe_lightning.queries import UNKNOWN
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import run_each, run_slices
 from anympe_lightning.solvers.circuit.search import CircuitSearch
 from anympe_lightning.solvers.enumeration import best_completion, enumerable
-from anympe_lightning.solvers.network import components
+from anympe_lightning.solvers.factor import components
 from anympe_lightning.solvers.options import Options, scored
 
 MOST_COMPLETIONS = 2**20

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array
+from anympe_lightning.core.answers import Answers
+from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.factor.kernels import row_score
 from anympe_lightning.models.factor.model import FactorNetwork
-from anympe_lightning.queries import UNKNOWN
+from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.anytime import Search, run_searches
 from anympe_lightning.solvers.circuit.search import CircuitSearch
-from anympe_lightning.solvers.network import moves
+from anympe_lightning.solvers.factor import moves
 from anympe_lightning.solvers.options import Options, require_no_sums, scored, starting_rows
 
 NOISE = 0.35  # the chance of a random change; a peak is always left by one

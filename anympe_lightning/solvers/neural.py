@@ -6,16 +6,16 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from anympe_lightning.answers import Answers
-from anympe_lightning.compiled import Array
+from anympe_lightning.config.settings import StudentSettings
+from anympe_lightning.core.answers import Answers
 from anympe_lightning.models.base import Model
-from anympe_lightning.networks.devices import rows_that_fit
-from anympe_lightning.networks.itself import TunedNetwork, anneal_logits, gradients_allowed
-from anympe_lightning.networks.objective import BestAnswers, QueryBatch
-from anympe_lightning.networks.student import Features, Student
-from anympe_lightning.parallel import each_thread_starting, run_each
-from anympe_lightning.settings import StudentSettings
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import each_thread_starting, run_each
 from anympe_lightning.solvers.options import Options, require_no_sums, scored
+from anympe_lightning.students.devices import rows_that_fit
+from anympe_lightning.students.itself import TunedNetwork, anneal_logits, gradients_allowed
+from anympe_lightning.students.objective import BestAnswers, QueryBatch
+from anympe_lightning.students.student import Features, Student
 
 CPU_GROUP = 128
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
-from anympe_lightning.answers import Answers, judge
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
+from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
+from anympe_lightning.core.answers import Answers, judge
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.base import Model
-from anympe_lightning.queries import SUMMED, UNKNOWN
-from anympe_lightning.settings import ItselfSettings, PerQuerySettings
+from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers import find_solver
 
 if TYPE_CHECKING:
-    from anympe_lightning.networks.student import Student
+    from anympe_lightning.students.student import Student
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Everything that runs under a Lightning Trainer."""
+"""GUIDE, SSMP and their data, as Lightning modules."""

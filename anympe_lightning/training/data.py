@@ -10,17 +10,17 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError, located
-from anympe_lightning.formats.datasets import resolve_rows
-from anympe_lightning.formats.query_files import query_batches, read_queries
-from anympe_lightning.formats.summed import find_variables
+from anympe_lightning.core.errors import InputError, located
+from anympe_lightning.core.queries import UNKNOWN, hide_cells, mark_summed
+from anympe_lightning.formats.tables.datasets import resolve_rows
+from anympe_lightning.formats.tables.query_files import query_batches, read_queries
+from anympe_lightning.formats.tables.summed import find_variables
 from anympe_lightning.models.base import Model
-from anympe_lightning.networks.devices import rows_that_fit
-from anympe_lightning.queries import UNKNOWN, hide_cells, mark_summed
+from anympe_lightning.runs.config import DataSettings
+from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
-from anympe_lightning.training.config import DataSettings
+from anympe_lightning.students.devices import rows_that_fit
 from anympe_lightning.training.packing import pack, packed_width, unpack
 
 EVERY_RATIO = (0.05, 1.0)

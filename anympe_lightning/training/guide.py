@@ -3,15 +3,15 @@
 import torch
 
 from anympe_lightning.models.base import Model
-from anympe_lightning.networks.itself import TunedNetwork, anneal_logits
-from anympe_lightning.networks.objective import BestAnswers, QueryBatch
-from anympe_lightning.networks.student import Features, Student
+from anympe_lightning.runs.config import RunConfig
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
-from anympe_lightning.training.config import RunConfig
+from anympe_lightning.students.itself import TunedNetwork, anneal_logits
+from anympe_lightning.students.objective import BestAnswers, QueryBatch
+from anympe_lightning.students.student import Features, Student
 from anympe_lightning.training.data import QueryData, TrainingBatch
 from anympe_lightning.training.labels import LabelDatabase
-from anympe_lightning.training.module import StudentModule
+from anympe_lightning.training.student_module import StudentModule
 
 
 class Guide(StudentModule):

@@ -4,8 +4,8 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.training.packing import pack, packed_width, unpack
-from anympe_lightning.variables import Variables
 
 
 class LabelDatabase(nn.Module):

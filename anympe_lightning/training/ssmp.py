@@ -1,7 +1,7 @@
 """SSMP: one network trained directly on the self-supervised loss."""
 
 from anympe_lightning.training.data import TrainingBatch
-from anympe_lightning.training.module import StudentModule
+from anympe_lightning.training.student_module import StudentModule
 
 
 class Ssmp(StudentModule):

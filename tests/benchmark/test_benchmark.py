@@ -6,7 +6,7 @@ from scipy import stats
 from anympe_lightning.benchmark import analysis
 from anympe_lightning.benchmark.runner import Benchmark
 from anympe_lightning.benchmark.speed import autograd_fit
-from anympe_lightning.formats.configs import file_layer
+from anympe_lightning.config.merging import file_layer
 from anympe_lightning.learning.refinement import Problem
 from tests.learning.test_cutset_networks import estimates_of, random_cutset, true_tables
 from tests.truth import ROOT

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anympe_lightning import InputError, limits, load_model
+from anympe_lightning import InputError, load_model
+from anympe_lightning.core import limits
 from tests.truth import SHARED, log, needs_shared, random_circuit, random_network
 
 NETWORK, CIRCUIT = random_network(8, zeros=0.15), random_circuit(3, states=(2,), zeros=0)

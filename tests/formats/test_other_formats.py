@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from anympe_lightning import InputError, load_model
-from anympe_lightning.formats import datasets
-from anympe_lightning.formats.query_files import read_queries
-from anympe_lightning.formats.training_rows import read_training_rows
-from anympe_lightning.variables import Variables
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.tables import datasets
+from anympe_lightning.formats.tables.query_files import read_queries
+from anympe_lightning.formats.tables.training_rows import read_training_rows
 from tests.formats.test_model_files import assert_loads_or_is_refused, garbled
 from tests.truth import SHARED, needs_shared
 

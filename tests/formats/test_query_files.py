@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from anympe_lightning import InputError
-from anympe_lightning.answers import judge
-from anympe_lightning.formats.answer_files import write_batches
-from anympe_lightning.formats.query_files import read_queries
-from anympe_lightning.variables import Variables
+from anympe_lightning.core.answers import judge
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.tables.answer_files import write_batches
+from anympe_lightning.formats.tables.query_files import read_queries
 from tests.formats.test_model_files import garbled
 
 VARIABLES = Variables([2, 3, 2], ["rain", "wind speed", "x"], [["no", "yes"], "012", "01"])

@@ -1,9 +1,9 @@
 import pytest
 
 from anympe_lightning import InputError
-from anympe_lightning.formats.query_files import read_queries
-from anympe_lightning.formats.training_rows import read_training_rows
-from anympe_lightning.variables import Variables
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.tables.query_files import read_queries
+from anympe_lightning.formats.tables.training_rows import read_training_rows
 
 CLEAN = "size,sold,stars\nlow,yes,1\nhigh,no,5\nlow,no,3\n"
 

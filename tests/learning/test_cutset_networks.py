@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 
 from anympe_lightning import InputError, Predictor, load_model
-from anympe_lightning.formats.cutset import write_cutset
-from anympe_lightning.formats.estimates import Estimates, read_estimates
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.cutset import write_cutset
+from anympe_lightning.formats.tables.estimates import Estimates, read_estimates
 from anympe_lightning.learning.cutset import learn_cutset, mean_log_likelihood
 from anympe_lightning.learning.forests import Forests
 from anympe_lightning.learning.refinement import Problem, pair_tables, refine
 from anympe_lightning.models.cutset import Cut, CutsetNetwork, Tree
-from anympe_lightning.variables import Variables
 from tests.formats.test_model_files import assert_loads_or_is_refused, garbled, mutated
 from tests.training.runs import TINY
 from tests.truth import Known, assert_sound, seeds

@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import save_file
 
 from anympe_lightning import InputError, Predictor, load_model
-from anympe_lightning.formats.made import write_made
-from anympe_lightning.models.made import Made, MadeNetwork
-from anympe_lightning.models.module import ModuleModel
-from anympe_lightning.variables import Variables
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.made import write_made
+from anympe_lightning.models.autoregressive.made import Made, MadeNetwork
+from anympe_lightning.models.torch_module import ModuleModel
 from tests.training.runs import TINY
 from tests.truth import Known, assert_sound, random_probabilities
 

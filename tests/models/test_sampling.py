@@ -3,7 +3,7 @@ import pytest
 
 from anympe_lightning import InputError
 from anympe_lightning.models.factor.sampling import conditional_order
-from anympe_lightning.parallel import limit_threads
+from anympe_lightning.runtime.parallel import limit_threads
 from tests.truth import grid, network_from, random_bayesian, random_circuit, random_network
 
 

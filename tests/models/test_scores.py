@@ -4,10 +4,10 @@ import torch
 from hypothesis import given
 
 from anympe_lightning import InputError
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder, Leaf
 from anympe_lightning.models.storage import restore_model, store_model
-from anympe_lightning.networks.encoding import Encoding
-from anympe_lightning.variables import Variables
+from anympe_lightning.students.encoding import Encoding
 from tests.truth import families, log, random_circuit, random_network, random_probabilities, seeds
 
 

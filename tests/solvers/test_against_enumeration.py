@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 
 from anympe_lightning import InputError
+from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.models.factor.kernels import row_score
-from anympe_lightning.settings import ItselfSettings, PerQuerySettings
-from anympe_lightning.solvers import aobb, auto
+from anympe_lightning.solvers import auto
 from anympe_lightning.solvers.circuit import search as circuit_search
 from anympe_lightning.solvers.dispatch import run_method
-from anympe_lightning.solvers.network import components
+from anympe_lightning.solvers.factor import aobb, components
 from anympe_lightning.solvers.options import Options
 from tests.truth import assert_sound, families, random_circuit, random_network, seeds
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from anympe_lightning import InputError, Predictor
+from anympe_lightning.core.queries import hide_cells
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder
-from anympe_lightning.parallel import limit_threads
-from anympe_lightning.queries import hide_cells
-from anympe_lightning.solvers.network.search import NetworkSearch
-from anympe_lightning.variables import Variables
+from anympe_lightning.runtime.parallel import limit_threads
+from anympe_lightning.solvers.factor.search import NetworkSearch
 from tests.truth import grid
 
 MODEL = grid(14)

@@ -5,8 +5,8 @@ import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
 from anympe_lightning.callbacks import dashboard, workspace
-from anympe_lightning.formats.configs import file_layer, flag_layers
-from anympe_lightning.training import runs
+from anympe_lightning.config.merging import file_layer, flag_layers
+from anympe_lightning.runs import stages as runs
 from tests.benchmark.test_benchmark import SMALL
 from tests.training.runs import fit_words, write_queries
 from tests.truth import ROOT

@@ -5,11 +5,11 @@ import pytest
 import torch
 from hypothesis import given
 
-from anympe_lightning.training.config import DataSettings
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.runs.config import DataSettings
 from anympe_lightning.training.data import QueryData
 from anympe_lightning.training.labels import LabelDatabase
 from anympe_lightning.training.packing import pack, unpack
-from anympe_lightning.variables import Variables
 from tests.truth import grid, seeds
 
 

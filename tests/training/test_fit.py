@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from anympe_lightning import Predictor
-from anympe_lightning.formats.configs import file_layer, flag_layers
-from anympe_lightning.networks.student import Student
-from anympe_lightning.settings import StudentSettings
+from anympe_lightning.config.merging import file_layer, flag_layers
+from anympe_lightning.config.settings import StudentSettings
+from anympe_lightning.runs import stages as runs
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
-from anympe_lightning.training import runs
+from anympe_lightning.students.student import Student
 from tests.training.runs import KNOWN, fit_words, stored
 from tests.truth import ROOT
 

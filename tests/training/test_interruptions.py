@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import torch
 
-from anympe_lightning.formats.job import AnswerJob
-from anympe_lightning.training.module import StudentModule
+from anympe_lightning.runs.job import AnswerJob
+from anympe_lightning.training.student_module import StudentModule
 from tests.training.runs import (
     KNOWN,
     finish,

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from anympe_lightning import Predictor
-from anympe_lightning.training.config import DataSettings
+from anympe_lightning.runs.config import DataSettings
 from anympe_lightning.training.data import QueryData
 from anympe_lightning.training.packing import unpack
 from tests.training.runs import (

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning import limits
-from anympe_lightning.errors import InputError
+from anympe_lightning.core import limits
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.kernels import SMALLEST, TERM_RANGE
 from anympe_lightning.models.circuit.model import Circuit
-from anympe_lightning.variables import Variables
 
 
 class Leaf(NamedTuple):

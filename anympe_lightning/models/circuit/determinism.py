@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
 from anympe_lightning.models.circuit.kernels import CircuitArrays
+from anympe_lightning.runtime.compiled import Array
 
 NOT_DETERMINISTIC = -1
 

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from anympe_lightning.compiled import Array, draw, helper, kernel, new_stream
+from anympe_lightning.runtime.compiled import Array, draw, helper, kernel, new_stream
 
 LANES = 64
 TERM_RANGE = 1e18  # terms that share a node lie within [1 / TERM_RANGE, TERM_RANGE] ...

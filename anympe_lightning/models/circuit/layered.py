@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anympe_lightning.compiled import Array
 from anympe_lightning.models.circuit.kernels import GRADIENT_EXPONENT, LOG_2
 from anympe_lightning.models.circuit.model import Circuit
 from anympe_lightning.models.relaxation import TwoPathRelaxation
+from anympe_lightning.runtime.compiled import Array
 
 
 class Graph(NamedTuple):

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit import kernels
-from anympe_lightning.parallel import run_slices
-from anympe_lightning.variables import Variables
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import run_slices
 
 if TYPE_CHECKING:
     from anympe_lightning.models.relaxation import Relaxation

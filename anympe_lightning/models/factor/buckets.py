@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, as_int, helper, kernel, with_room
 from anympe_lightning.models.factor.kernels import Tables
+from anympe_lightning.runtime.compiled import Array, as_int, helper, kernel, with_room
 
 # Columns of Plan.functions
 OFFSET, FIRST_SLOT, LAST_SLOT, NEXT, CONSUMER, SOURCE, SIZE, COLUMNS = range(8)

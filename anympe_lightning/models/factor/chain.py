@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, as_int, draw, helper, kernel, uniform
 from anympe_lightning.models.factor.kernels import Tables, table_index
+from anympe_lightning.runtime.compiled import Array, as_int, draw, helper, kernel, uniform
 
 NEGLIGIBLE = 20.0  # a state this far below the best, in log odds, is never drawn
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, as_bool, as_int, helper, kernel, new_stream
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.queries import SUMMED
 from anympe_lightning.models.factor.buckets import (
     CONSUMER,
     FIRST_SLOT,
@@ -21,7 +21,7 @@ from anympe_lightning.models.factor.buckets import (
 )
 from anympe_lightning.models.factor.kernels import Tables, table_index
 from anympe_lightning.models.factor.ordering import find_order
-from anympe_lightning.queries import SUMMED
+from anympe_lightning.runtime.compiled import Array, as_bool, as_int, helper, kernel, new_stream
 
 BLOCK = 256  # a message is computed in runs of at most this many entries
 MEMORY_BUDGET = 2**30  # bytes of messages that one query may hold

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, helper, kernel
+from anympe_lightning.runtime.compiled import Array, helper, kernel
 
 LANES = 32
 UNROLL = 4

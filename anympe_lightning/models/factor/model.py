@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.base import Model, mean_coupling
 from anympe_lightning.models.factor import kernels, sampling
 from anympe_lightning.models.factor.chain import start_chain
 from anympe_lightning.models.factor.elimination import summed_log_score
 from anympe_lightning.models.factor.tables import build_polynomial, build_tables, replace_zeros
-from anympe_lightning.parallel import run_each, run_slices
-from anympe_lightning.variables import Variables
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import run_each, run_slices
 
 if TYPE_CHECKING:
     from anympe_lightning.models.relaxation import Relaxation

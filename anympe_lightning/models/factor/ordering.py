@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, as_int, helper, kernel, uniform, with_room
 from anympe_lightning.models.factor.kernels import Tables
+from anympe_lightning.runtime.compiled import Array, as_int, helper, kernel, uniform, with_room
 
 TOO_WIDE, LATER = 1e7, 1e9  # added to a variable's priority
 PEELED = -1  # in place of a place in the heap

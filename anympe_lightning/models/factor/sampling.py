@@ -4,12 +4,12 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, below, draw, kernel, new_stream
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.factor.chain import run_chain
 from anympe_lightning.models.factor.kernels import Tables, row_score, table_index
 from anympe_lightning.models.factor.tables import table_ranges
-from anympe_lightning.parallel import run_slices
+from anympe_lightning.runtime.compiled import Array, below, draw, kernel, new_stream
+from anympe_lightning.runtime.parallel import run_slices
 
 BURN_IN = 100
 THINNING = 10

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from anympe_lightning.compiled import Array
-from anympe_lightning.errors import InputError
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.factor.kernels import UNROLL, Polynomial, Tables
-from anympe_lightning.variables import Variables
+from anympe_lightning.runtime.compiled import Array
 
 
 def starts(counts: Sequence[int] | Array) -> Array:

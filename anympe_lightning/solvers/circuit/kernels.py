@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from anympe_lightning.answers import ROUNDING
-from anympe_lightning.compiled import (
+from anympe_lightning.core.answers import ROUNDING
+from anympe_lightning.models.circuit.kernels import CircuitArrays
+from anympe_lightning.runtime.compiled import (
     Array,
     as_bool,
     as_int,
@@ -13,7 +14,6 @@ from anympe_lightning.compiled import (
     row_stream,
     uniform,
 )
-from anympe_lightning.models.circuit.kernels import CircuitArrays
 from anympe_lightning.solvers.circuit import passes
 from anympe_lightning.solvers.circuit.passes import Tree, Work
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.compiled import Array, helper, kernel, uniform
+from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.circuit.kernels import LOG_2, CircuitArrays
-from anympe_lightning.queries import SUMMED, UNKNOWN
+from anympe_lightning.runtime.compiled import Array, helper, kernel, uniform
 
 NEGLIGIBLE = -45.0  # below rounding, even added up over many children
 

@@ -6,11 +6,11 @@ from itertools import count
 
 import numpy as np
 
-from anympe_lightning import clock
-from anympe_lightning.compiled import Array
 from anympe_lightning.models.circuit.determinism import deciding_variables
 from anympe_lightning.models.circuit.model import Circuit
-from anympe_lightning.parallel import run_slices
+from anympe_lightning.runtime import clock
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import run_slices
 from anympe_lightning.solvers.anytime import Search
 from anympe_lightning.solvers.circuit import kernels, passes
 

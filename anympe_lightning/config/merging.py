@@ -1,0 +1,147 @@
+"""Merge YAML files and dotted flags into a typed config, blaming the right one for each fault."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
+
+from anympe_lightning.core.errors import InputError, located
+from anympe_lightning.core.files import reading, require_version
+
+VERSION = 1
+Schema = TypeVar("Schema")
+
+
+class Layer(NamedTuple):
+    source: str
+    values: dict[str, Any]
+
+
+def find_shipped(name: str) -> Path:
+    """The file itself if it exists; else the shipped `configs/...` or `callbacks/...` preset."""
+    path = Path(name)
+    if not path.exists() and path.parts[:1] in (("configs",), ("callbacks",)):
+        package = Path(__file__).parents[1]
+        installed = package.joinpath(f"shipped_{path.parts[0]}", *path.parts[1:])
+        return next((p for p in (installed, package.parent / path) if p.exists()), path)
+    return path
+
+
+def file_layer(name: str) -> Layer:
+    with reading(find_shipped(name)) as file:
+        text = file.read()
+    with located(name):
+        values = _parse(text)
+        if not isinstance(values, dict) or (text.strip() and ":" not in text):
+            raise InputError("expected a mapping of settings, such as `seed: 0`")
+        require_version(values.pop("version", VERSION), VERSION)
+    return Layer(name, values)
+
+
+def flag_layers(words: Sequence[str]) -> list[Layer]:
+    """`--a.b value` or `--a.b=value`, the value in YAML."""
+    layers, remaining = [], list(words)
+    while remaining:
+        flag, equals, text = remaining.pop(0).partition("=")
+        if not flag.startswith("--"):
+            raise InputError(f"expected a flag such as --trainer.devices, found {flag!r}")
+        if not equals and (not remaining or remaining[0].startswith("--")):
+            raise InputError(f"{flag}: expected a value")
+        with located(flag):
+            value = _parse("value: " + (text if equals else remaining.pop(0)))["value"]
+        for key in reversed(flag[2:].split(".")):
+            value = {key: value}
+        layers.append(Layer(flag, value))
+    return layers
+
+
+def _parse(text: str) -> Any:
+    try:
+        return OmegaConf.to_container(OmegaConf.create(text))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"line {line}: {error.problem}") from None
+    except (yaml.YAMLError, OmegaConfBaseException, AssertionError, OSError) as error:
+        raise InputError(
+            f"expected a mapping of settings: {str(error).partition(chr(10))[0]}"
+        ) from None
+
+
+def _keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{key}.")
+
+
+class Merged(Generic[Schema]):
+    """Later layers win. A later list replaces an earlier one, unless its key ends in `+`."""
+
+    def __init__(self, schema: type[Schema], layers: Sequence[Layer]) -> None:
+        self._sources: dict[str, str] = {}
+        merged = OmegaConf.structured(schema)
+        known = list(_keys(cast(dict[str, Any], OmegaConf.to_container(merged))))
+        for source, values in layers:
+            values = _with_appends(values, OmegaConf.to_container(merged))
+            self._sources.update(dict.fromkeys(_keys(values), source))
+            try:
+                merged = cast(DictConfig, OmegaConf.merge(merged, values))
+            except ConfigKeyError as error:
+                close = difflib.get_close_matches(str(error.full_key), known, 1)
+                hint = f"; did you mean {close[0]}?" if close else ""
+                raise InputError(f"{source}: there is no setting {error.full_key}{hint}") from None
+            except (OmegaConfBaseException, TypeError) as error:
+                key = getattr(error, "full_key", "") or ", ".join(map(str, values))
+                raise InputError(f"{source}: {key}: {str(error).splitlines()[0]}") from None
+        try:
+            self.config = cast(Schema, OmegaConf.to_object(merged))
+        except MissingMandatoryValue as error:
+            raise InputError(f"expected --{error.full_key}, or that setting in a config") from None
+        except OmegaConfBaseException as error:
+            raise self.error(str(error.full_key), str(error).splitlines()[0]) from None
+        self._check(self.config, "")
+
+    def place(self, key: str) -> str:
+        source = self._sources.get(key, "")
+        return source if source.startswith("--") else f"{source}: {key}".removeprefix(": ")
+
+    def error(self, key: str, message: str) -> InputError:
+        return InputError(f"{self.place(key)}: {message}")
+
+    def _check(self, section: Any, prefix: str) -> None:
+        for entry in fields(section):
+            key, value = prefix + entry.name, getattr(section, entry.name)
+            if is_dataclass(value):
+                self._check(value, key + ".")
+            for name, item in value.items() if isinstance(value, dict) else ():
+                if is_dataclass(item):
+                    self._check(item, f"{key}.{name}.")
+            for item in value if isinstance(value, list) else [] if value is None else [value]:
+                if "range" in entry.metadata:
+                    least, most = entry.metadata["range"]
+                    if type(item) not in (int, float) or not least <= item <= most:
+                        span = f"from {least} " + ("up" if most == float("inf") else f"to {most}")
+                        raise self.error(key, f"expected a number {span}, found {item!r}")
+            if value is not None and (choices := entry.metadata.get("choices")):
+                if value.lower() not in choices:
+                    raise self.error(key, f"expected one of {', '.join(choices)}, found {value!r}")
+                setattr(section, entry.name, value.lower())
+
+
+def _with_appends(values: dict[str, Any], earlier: Any) -> dict[str, Any]:
+    def as_list(value: Any) -> list[Any]:
+        return value if isinstance(value, list) else [value] if value else []
+
+    result = {}
+    for key, value in values.items():
+        name = str(key).removesuffix("+")
+        before = earlier.get(name) if isinstance(earlier, dict) else None
+        if name != str(key):
+            value = as_list(before) + as_list(value)
+        result[name] = _with_appends(value, before) if isinstance(value, dict) else value
+    return result

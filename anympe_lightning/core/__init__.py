@@ -1,0 +1,1 @@
+"""What every layer shares: variables, queries, answers, cells, files, limits and errors."""

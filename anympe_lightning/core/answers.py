@@ -1,0 +1,60 @@
+"""Completed rows, with their scores and what is proved about them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from anympe_lightning.runtime.compiled import Array
+
+OPTIMAL, FEASIBLE, IMPOSSIBLE, NOT_FOUND = "optimal", "feasible", "impossible", "not_found"
+
+# A bound and a score add the same numbers in different orders, so they may differ by rounding.
+ROUNDING = 1e-11
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One answer a query.
+
+    Attributes:
+        states: [rows, variables] state indices; negative where a cell has no answer.
+        log_score: natural log of the model's value at the answer, evidence included.
+        upper_bound: a proved bound on the best score, or NaN where the method has none.
+        status: `optimal`, `feasible`, `impossible` or `not_found`.
+    """
+
+    states: Array
+    log_score: Array
+    upper_bound: Array
+    status: Array
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+
+def meets_bound(log_score: Array, upper_bound: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        slack = ROUNDING * (1 + np.abs(log_score))
+        return (log_score == upper_bound) | (log_score + slack >= upper_bound)
+
+
+def judge(evidence: Array, states: Array, log_score: Array, upper_bound: Array) -> Answers:
+    """Give each row the status that its exact score and proved bound support."""
+    proved, found = meets_bound(log_score, upper_bound), log_score > -np.inf
+    return Answers(
+        states=np.where(found[:, None], states, evidence),
+        log_score=log_score,
+        upper_bound=np.where(proved, log_score, upper_bound),
+        status=np.array([NOT_FOUND, IMPOSSIBLE, FEASIBLE, OPTIMAL])[2 * found + proved],
+    )
+
+
+def concatenate(parts: Sequence[Answers]) -> Answers:
+    return Answers(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Answers)))
+
+
+def relative_gap(found: Array, best: Array) -> Array:
+    """(best - found) / |best|, and 0 where the two are equal."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(found == best, 0.0, (best - found) / np.abs(best))

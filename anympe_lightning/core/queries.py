@@ -1,0 +1,80 @@
+"""Queries are int16 arrays, a row a query and a column a variable, holding states or these marks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.runtime.compiled import Array, below, kernel, new_stream, uniform
+
+UNKNOWN = -1  # to be filled with its most probable state
+SUMMED = -2  # to be summed out (marginal MAP)
+
+
+class Queries(NamedTuple):
+    """Evidence, and the columns (such as ids) that pass unchanged to the answers."""
+
+    evidence: Array
+    carried: dict[str, Array]
+
+
+def as_rows(values: npt.ArrayLike, variables: Variables, first_row: int = 1) -> Array:
+    """Check an array of state indices, where NaN or -1 is unknown. Kernels trust the result."""
+    if hasattr(values, "columns"):
+        values = _in_model_order(values, variables)
+    try:
+        rows = np.atleast_2d(np.asarray(values))
+        if rows.dtype.kind not in "iub":
+            rows = np.where(np.isnan(rows := rows.astype(float)), UNKNOWN, rows)
+    except (TypeError, ValueError):
+        raise InputError(
+            "expected an array of state indices; pass labels in a data frame"
+        ) from None
+    if rows.ndim != 2 or rows.shape[1] != len(variables):
+        raise InputError(f"expected rows of {len(variables)} cells, found the shape {rows.shape}")
+    wrong = (rows < SUMMED) | (rows >= variables.sizes)
+    if rows.dtype.kind == "f":
+        wrong |= rows != np.floor(rows)
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise InputError(
+            f"row {first_row + row}, column {variables.names[column]}: expected a state from 0 to "
+            f"{variables.sizes[column] - 1}, or -1 or NaN for unknown, found {rows[row, column]}"
+        )
+    return np.ascontiguousarray(rows, np.int16)
+
+
+def _in_model_order(frame: Any, variables: Variables) -> Any:
+    if list(frame.columns) == list(range(len(variables))):  # a frame made from a bare array
+        return frame
+    if variables.labels != Variables(variables.sizes).labels:
+        raise InputError("expected an array of state indices, since this model's states are labels")
+    if absent := [name for name in variables.names if name not in frame.columns]:
+        raise InputError(f"expected a column for each variable, found none for {listing(absent)}")
+    return frame[list(variables.names)]
+
+
+def hide_cells(rows: Array, ids: Array, ratios: tuple[float, float], seed: int) -> Array:
+    """Make a share of each row unknown. The share and the cells depend only on its id and seed."""
+    evidence = rows.copy()
+    _hide(evidence, ids.astype(np.int64), float(ratios[0]), float(ratios[1]), seed)
+    return evidence
+
+
+@kernel
+def _hide(rows: Array, ids: Array, low: float, high: float, seed: int) -> None:
+    width = rows.shape[1]
+    for row in range(len(rows)):
+        stream = new_stream(seed, ids[row])
+        wanted = max(1, int((low + (high - low) * uniform(stream)) * width + 0.5))
+        for column in range(width):
+            if below(stream, width - column) < wanted:
+                rows[row, column] = UNKNOWN
+                wanted -= 1
+
+
+def mark_summed(evidence: Array, summed: Array) -> Array:
+    """Unknown cells of the `summed` columns become SUMMED; known ones stay evidence."""
+    return np.where(summed & (evidence == UNKNOWN), SUMMED, evidence) if summed.any() else evidence

@@ -1,0 +1,126 @@
+"""BIF Bayesian networks, with their names and labels."""
+
+import math
+import re
+
+import numpy as np
+
+from anympe_lightning.core import limits
+from anympe_lightning.core.cells import Lookup
+from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.files import PathLike, whole_text
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.tokens import Tokens
+from anympe_lightning.models.factor.model import FactorNetwork
+from anympe_lightning.runtime.compiled import Array
+
+# The group holds what is no comment, even with a URL's two slashes in it.
+_COMMENT = re.compile(r'("[^"\n]*"|\bproperty[ \t][^;"{\n]*)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_WORD = re.compile(r'"[^"\n]*"|[{}()\[\];|]|[^\s{}()\[\];|,"]+')
+
+
+def read_bif(path: PathLike) -> FactorNetwork:
+    with whole_text(path) as text:
+        plain = _COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
+        return _Parser(Tokens(plain, _WORD)).network()
+
+
+class _Parser:
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens, self.entries = tokens, 0
+        self.labels: dict[str, list[str]] = {}
+        self.tables: dict[str, tuple[list[str], Array]] = {}
+
+    def network(self) -> FactorNetwork:
+        while self.tokens.remaining:
+            block = self._expect("network", "variable", "probability")
+            if block == "network":
+                self._until("}")
+            else:
+                self._variable() if block == "variable" else self._probability()
+        if missing := [name for name in self.labels if name not in self.tables]:
+            raise InputError(f"expected a probability block for {listing(missing)}")
+        labels, place = list(self.labels.values()), {name: i for i, name in enumerate(self.labels)}
+        variables = Variables(map(len, labels), list(self.labels), labels)
+        scopes = [[place[name] for name in scope] for scope, _ in self.tables.values()]
+        values = np.concatenate([table.ravel() for _, table in self.tables.values()])
+        with np.errstate(divide="ignore"):
+            return FactorNetwork(variables, scopes, np.log(values))
+
+    def _expect(self, *choices: str) -> str:
+        word = self.tokens.word(" or ".join(choices))
+        if word.lower() not in choices:
+            raise self.tokens.error(f"expected {' or '.join(choices)}, found {word[:40]!r}")
+        return word.lower()
+
+    def _until(self, end: str) -> list[str]:
+        words = []
+        while (word := self.tokens.word(repr(end))) != end:
+            words.append(word.strip('"'))
+        return words
+
+    def _variable(self) -> None:
+        name = " ".join(self._until("{"))
+        if name in self.labels:
+            raise self.tokens.error(f"the variable {name!r} is declared twice")
+        while (entry := self._expect("type", "property", "}")) != "}":
+            if entry == "type":
+                self._expect("discrete")
+                self._expect("[")
+                count = self.tokens.integer(f"the state count of {name}", 1, limits.STATES)
+                self._expect("]")
+                self._expect("{")
+                self.labels[name] = self._until("}")
+                if len(set(self.labels[name])) != count or len(self.labels[name]) != count:
+                    found = listing(self.labels[name])
+                    raise self.tokens.error(f"expected {count} distinct states of {name}: {found}")
+            self._until(";")
+        if name not in self.labels:
+            raise self.tokens.error(f"expected a type for {name}")
+
+    def _probability(self) -> None:
+        self._expect("(")
+        names = [word for word in self._until(")") if word != "|"]
+        if not names or len(set(names)) < len(names) or not set(names) <= self.labels.keys():
+            raise self.tokens.error(f"expected distinct declared variables, found {listing(names)}")
+        child, *parents = names
+        if child in self.tables:
+            raise self.tokens.error(f"{child} has two probability blocks")
+        shape = [len(self.labels[name]) for name in (*parents, child)]
+        self.entries += math.prod(shape)
+        if self.entries > limits.TABLE_ENTRIES or len(shape) > 64:
+            raise self.tokens.error(
+                f"the tables are past the limit of {limits.TABLE_ENTRIES:,} entries"
+            )
+        self._expect("{")
+        self.tables[child] = [*parents, child], self._table(child, parents, shape)
+
+    def _table(self, child: str, parents: list[str], shape: list[int]) -> Array:
+        table, default = np.full(shape, np.nan), np.nan
+        lookups, what = [Lookup(self.labels[name]) for name in parents], f"probabilities of {child}"
+        while (entry := self._expect("(", "table", "default", "property", "}")) != "}":
+            if entry == "property":
+                self._until(";")
+                continue
+            if entry == "table":  # here the child changes slowest
+                values = self.tokens.numbers(table.size, what, 0)
+                table = np.moveaxis(values.reshape(shape[-1], *shape[:-1]), 0, -1)
+            elif entry == "default":
+                default = self.tokens.numbers(shape[-1], what, 0)  # type: ignore[assignment]
+            else:
+                labels = self._until(")")
+                row = tuple(map(Lookup.find, lookups, labels))
+                if len(labels) != len(parents) or None in row or not np.isnan(table[row]).all():
+                    raise self.tokens.error(
+                        f"expected new states of ({listing(parents)}), found ({listing(labels)})"
+                    )
+                table[row] = self.tokens.numbers(shape[-1], what, 0)
+            self._expect(";")
+        table = np.where(np.isnan(table), default, table)
+        if np.isnan(table).any():
+            states = np.argwhere(np.isnan(table))[0]
+            labels = [
+                self.labels[name][state] for name, state in zip(parents, states, strict=False)
+            ]
+            raise self.tokens.error(f"expected {what} given ({listing(labels)})")
+        return table

@@ -1,0 +1,1 @@
+"""Files of rows, queries, answers and estimates."""

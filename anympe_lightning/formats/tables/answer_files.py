@@ -1,0 +1,120 @@
+"""Write answers, or plain rows, a batch at a time: CSV, Parquet, .npy or a UAI result."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from anympe_lightning.core.answers import Answers
+from anympe_lightning.core.cells import protect
+from anympe_lightning.core.columns import result_names
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.files import PathLike, format_suffix, require_writable, writing
+from anympe_lightning.core.queries import UNKNOWN
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.runtime.compiled import Array
+
+Batch = tuple[Answers | Array, dict[str, Array]]  # answers or plain rows, and carried columns
+
+_BINARY = (".parquet", ".npy")
+
+
+def require_output(path: PathLike) -> None:
+    suffix = format_suffix(path)
+    if suffix in _BINARY and Path(path).suffix.lower() != suffix:
+        raise InputError(f"{path}: a {suffix} file cannot be compressed")
+    if suffix in (".xlsx", ".xls", ".json", ".npz", ".pkl", ".ckpt", ".uai", ".bif", ".evid"):
+        raise InputError(f"{path}: expected a name that ends in .csv, .tsv, .parquet, .npy or .MPE")
+    require_writable(path)
+
+
+def write_batches(path: PathLike, variables: Variables, batches: Iterable[Batch]) -> None:
+    """The file appears only once every batch is in it."""
+    suffix = format_suffix(path)
+    with writing(path, binary=suffix in _BINARY) as file:
+        if suffix == ".parquet":
+            _write_parquet(file, variables, batches)
+        elif suffix == ".npy":
+            _write_npy(file, variables, batches)
+        elif suffix == ".mpe":
+            file.write("MPE\n")
+            for rows in _plain_rows(batches):
+                np.savetxt(file, np.insert(rows.astype(int), 0, len(variables), axis=1), "%d")
+        else:
+            _write_csv(file, variables, batches, "\t" if suffix == ".tsv" else ",")
+
+
+def _plain_rows(batches: Iterable[Batch]) -> Iterator[Array]:
+    for content, _ in batches:
+        yield np.maximum(content.states if isinstance(content, Answers) else content, UNKNOWN)
+
+
+def _write_npy(file: IO[Any], variables: Variables, batches: Iterable[Batch]) -> None:
+    def write_header(count: int) -> None:  # NumPy pads it to one length whatever the count
+        header = {"descr": "<i2", "fortran_order": False, "shape": (count, len(variables))}
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header)
+
+    write_header(count := 0)
+    for rows in _plain_rows(batches):
+        file.write(rows.astype("<i2").tobytes())
+        count += len(rows)
+    write_header(count)
+
+
+def _write_parquet(file: IO[Any], variables: Variables, batches: Iterable[Batch]) -> None:
+    import pyarrow.parquet
+
+    from anympe_lightning.core.frames import answers_frame, rows_frame
+
+    writer = None
+    with ExitStack() as stack:
+        for content, carried in batches:
+            frame = (
+                answers_frame(content, variables, carried)
+                if isinstance(content, Answers)
+                else rows_frame(content, variables, carried)
+            )
+            table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+            if writer is None:  # a carried column that starts empty has no type yet
+                fields = [
+                    field.with_type(pyarrow.string()) if field.type == pyarrow.null() else field
+                    for field in table.schema
+                ]
+                schema = pyarrow.schema(fields, table.schema.metadata)
+                writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema))
+            writer.write_table(table.cast(writer.schema))
+
+
+def _write_csv(
+    file: IO[Any], variables: Variables, batches: Iterable[Batch], separator: str
+) -> None:
+    texts = [protect(label) for states in variables.labels for label in states]
+    labels, writer = (
+        np.array([*texts, ""], object),
+        csv.writer(file, delimiter=separator, lineterminator="\n"),
+    )
+    for index, (content, carried) in enumerate(batches):
+        rows = content.states if isinstance(content, Answers) else content
+        before = [list(map(_carried_text, column)) for column in carried.values()]
+        after = _result_texts(content) if isinstance(content, Answers) else []
+        if index == 0:
+            results = result_names(variables, carried) if after else []
+            writer.writerow(map(protect, [*carried, *variables.names, *results]))
+        cells = labels[np.where(rows < 0, -1, rows + variables.offsets[:-1])]
+        extra = [np.array(column, object) for column in (*before, *after)]
+        writer.writerows(
+            np.column_stack([*extra[: len(before)], cells, *extra[len(before) :]]).tolist()
+        )
+
+
+def _carried_text(cell: object) -> str:
+    return "" if cell is None or cell != cell else protect(str(cell))
+
+
+def _result_texts(answers: Answers) -> list[list[str]]:
+    bounds = ["" if np.isnan(bound) else repr(bound) for bound in answers.upper_bound.tolist()]
+    return [list(map(repr, answers.log_score.tolist())), bounds, answers.status.tolist()]

@@ -1,0 +1,1 @@
+"""Models that give each variable's distribution given those before it."""

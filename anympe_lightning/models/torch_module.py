@@ -1,0 +1,157 @@
+"""Any torch module that gives a relaxed score, as a model."""
+
+import copy
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.models.base import Model
+from anympe_lightning.models.relaxation import Relaxation
+from anympe_lightning.runtime.compiled import Array
+
+CHUNK = 4096
+GIBBS_SWEEPS = 20
+
+
+class ModuleModel(Model):
+    """The module has `state_counts`, and `relaxed_score(probabilities [B, total states]) -> [B]`.
+
+    It may also have `variable_names`, `state_labels` and `sample(count) -> [count, variables]`.
+    """
+
+    kind = "module"
+
+    def __init__(self, module: Any, variables: Variables, recipe: dict[str, Any]) -> None:
+        self.module, self.variables = module.eval().requires_grad_(False), variables
+        self._recipe = recipe
+
+    @classmethod
+    def from_class(
+        cls, class_path: str, init_args: dict[str, Any], weights: dict[str, Tensor] | None = None
+    ) -> Self:
+        home, _, name = class_path.rpartition(".")
+        try:
+            kind = getattr(import_module(home), name)
+            if not (
+                isinstance(kind, type)
+                and issubclass(kind, nn.Module)
+                and hasattr(kind, "relaxed_score")
+            ):
+                raise TypeError("expected a torch.nn.Module with a relaxed_score method")
+            with torch.random.fork_rng(devices=[]):  # every rank and run must build the same model
+                torch.default_generator.manual_seed(0)
+                module: Any = kind(**init_args)
+            if weights is not None:
+                module.load_state_dict(weights)
+            names, labels = (
+                getattr(module, key, None) for key in ("variable_names", "state_labels")
+            )
+            variables = Variables(module.state_counts, names, labels)
+            shape = tuple(module.eval().relaxed_score(torch.rand(3, variables.total_states)).shape)
+        except (ImportError, AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"cannot make a model of {class_path}: {error}") from None
+        if shape != (3,):
+            raise InputError(
+                f"{class_path}: expected one relaxed score a row, found the shape {shape}"
+            )
+        return cls(module, variables, {"class_path": class_path, "init_args": init_args})
+
+    @cached_property
+    def _exact(self) -> "ModuleRelaxation":
+        return self.relaxation().double()
+
+    def _log_score(self, rows: Array) -> Array:
+        if (rows < 0).any():
+            column = self.variables.names[np.argwhere(rows < 0)[0, 1]]
+            raise InputError(f"a {self.kind} cannot sum variables out, and {column} has no value")
+        parts = torch.tensor(rows).long().split(CHUNK)
+        return torch.cat([self._exact.log_score(part) for part in parts]).numpy()
+
+    def sample(self, count: int, seed: int = 0) -> Array:
+        if hasattr(self.module, "sample"):
+            with torch.random.fork_rng(devices=[]), torch.no_grad():
+                torch.default_generator.manual_seed(
+                    int(np.random.default_rng(seed).integers(2**31))
+                )
+                return np.asarray(self.module.sample(count)).astype(np.int16)
+        rng, sizes = np.random.default_rng(seed), self.variables.sizes
+        rows = rng.integers(sizes, size=(count, len(sizes)), dtype=np.int16)
+        for variable in np.tile(np.arange(len(sizes)), GIBBS_SWEEPS):
+            scores = rng.gumbel(size=(sizes[variable], count))
+            for state in range(sizes[variable]):
+                rows[:, variable] = state
+                scores[state] += self._log_score(rows)
+            rows[:, variable] = scores.argmax(0)
+        return rows
+
+    def relaxation(self) -> "ModuleRelaxation":
+        with torch.inference_mode(False):
+            return ModuleRelaxation(copy.deepcopy(self.module), self.variables)
+
+    def _parameters(self) -> dict[str, Any]:
+        weights = {
+            f"weights.{name}": value.numpy() for name, value in self.module.state_dict().items()
+        }
+        return {**self._recipe, **weights}
+
+    @classmethod
+    def _restore(cls, variables: Variables, parameters: dict[str, Any]) -> Self:
+        class_path = parameters["class_path"]
+        if class_path.rpartition(".")[0] not in sys.modules:  # a checkpoint may not run code
+            raise InputError(
+                f"its model is the class {class_path}. If you trust that code, pass "
+                f"--model_class.class_path {class_path}, or in Python import it first"
+            )
+        return cls.from_class(class_path, parameters["init_args"], stored_weights(parameters))
+
+
+def stored_weights(parameters: dict[str, Any]) -> dict[str, Tensor]:
+    return {
+        name.removeprefix("weights."): torch.from_numpy(value)
+        for name, value in parameters.items()
+        if name.startswith("weights.")
+    }
+
+
+class ModuleRelaxation(Relaxation):
+    """Scores have the module's precision; `ModuleModel` rescores final answers in float64."""
+
+    owner: Tensor
+    state: Tensor
+
+    def __init__(self, module: Any, variables: Variables) -> None:
+        super().__init__()
+        self._held = (module,)  # in a tuple, to keep it out of the student's state and out of DDP
+        owner = variables.owners
+        self.keep(
+            owner=owner, state=(np.arange(len(owner)) - variables.offsets[owner]).astype(np.float32)
+        )
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self._held[0]._apply(fn)
+        return super()._apply(fn, recurse)
+
+    def one_hot(self, rows: Tensor) -> Tensor:
+        return (rows[:, self.owner] == self.state).to(self.state.dtype)
+
+    def value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.inference_mode(False), torch.enable_grad():
+            point = probabilities.detach().clone().requires_grad_()
+            value = self._score(point)
+            return value.detach().double(), torch.autograd.grad(value.sum(), point)[0]
+
+    @torch.no_grad()
+    def log_score(self, rows: Tensor) -> Tensor:
+        return self._score(self.one_hot(rows)).double()
+
+    def _score(self, probabilities: Tensor) -> Tensor:
+        with torch.autocast("cuda" if probabilities.is_cuda else "cpu", enabled=False):
+            return self._held[0].relaxed_score(probabilities)

@@ -1,1 +1,0 @@
-"""The student network and the encoding of queries for it."""

@@ -1,0 +1,1 @@
+"""The student, its objective, and ITSELF."""

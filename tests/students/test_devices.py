@@ -1,0 +1,83 @@
+"""On the meta device a stray CPU tensor, or any read of a value by the host, raises."""
+
+import pytest
+import torch
+
+from anympe_lightning.config.merging import file_layer
+from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings, StudentSettings
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.runs import stages as runs
+from anympe_lightning.students.devices import rows_within
+from anympe_lightning.students.itself import TunedNetwork, anneal_logits
+from anympe_lightning.students.student import Student
+from anympe_lightning.training.labels import LabelDatabase
+from anympe_lightning.training.packing import packed_width, unpack
+from tests.models.test_neural_models import random_made
+from tests.training.runs import KNOWN, fit_words, stored
+from tests.truth import grid, random_circuit, random_network
+
+
+@pytest.mark.parametrize("known", [random_circuit(0), random_network(0), random_made([2] * 4)])
+def test_a_guide_step_stays_on_the_device_and_never_waits_for_it(known, monkeypatch):
+    adam = torch.optim.Adam  # its fused form has no meta kernel
+    monkeypatch.setattr(torch.optim, "Adam", lambda weights, rate, **_: adam(weights, rate))
+    student = Student(known.model, StudentSettings([8], feature_rounds=1, output_rounds=1)).to(
+        "meta"
+    )
+    batch = student.batch(torch.tensor(known.queries(4)))
+    teacher = TunedNetwork(student, batch, student.features(batch), ItselfSettings(steps=2))
+    best = anneal_logits(batch, teacher.logits, teacher.run(), PerQuerySettings(steps=2))
+    database, ids = (
+        LabelDatabase(9, known.model.variables).to("meta"),
+        torch.arange(4, device="meta"),
+    )
+    database.offer(ids, best.rows, best.log_score)
+    assert database.lookup(ids).shape == batch.evidence.shape
+    assert best.log_score.is_meta
+    assert best.log_score.dtype == torch.float64
+
+
+def test_batches_shrink_with_the_memory_and_the_model():
+    small, large = (Student(grid(side), StudentSettings()) for side in (5, 30))
+    assert (
+        rows_within(small, 8192, 2**35)
+        == 8192
+        > rows_within(large, 8192, 2**32)
+        > rows_within(large, 8192, 2**29)
+    )
+    assert rows_within(large, 8192, 0) == 1
+
+
+def test_mixed_precision_still_learns_and_keeps_exact_scores(run, tmp_path):
+    losses = {}
+    for precision in ("32-true", "bf16-mixed"):
+        flags = (
+            "--trainer.precision",
+            precision,
+            "--training.polish",
+            "none",
+            "--data.batch_size",
+            "null",
+        )
+        run(*fit_words(tmp_path, precision), *flags, "--training.teacher.steps", 30)
+        state = stored(tmp_path / precision)["state_dict"]
+        labels = unpack(state["database.labels"], 7).numpy()
+        assert state["database.log_score"].numpy() == pytest.approx(KNOWN.model.log_score(labels))
+        losses[precision] = state["database.log_score"].mean().item()
+    assert losses["bf16-mixed"] == pytest.approx(losses["32-true"], abs=0.1)
+
+
+def test_a_million_labels_of_ad_fit_in_a_gigabyte():
+    database = LabelDatabase(1000, Variables([2] * 1556))
+    labels = sum(buffer.nbytes for buffer in database.buffers())
+    assert 1000 * (labels + 1000 * packed_width(1556, 2)) < 0.6e9
+
+
+def test_the_hardware_presets_stack(monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS_PER_NODE", "4")
+    monkeypatch.setenv("SLURM_NNODES", "3")
+    names = "guide", "hardware/a40", "hardware/all_gpus", "hardware/slurm"
+    trainer = runs.configure([file_layer(f"configs/{name}.yaml") for name in names], None)[
+        0
+    ].config.trainer
+    assert (trainer["accelerator"], trainer["devices"], trainer["num_nodes"]) == ("cuda", 4, 3)

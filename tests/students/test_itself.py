@@ -1,0 +1,65 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from anympe_lightning.config.settings import ItselfSettings, StudentSettings
+from anympe_lightning.core.queries import hide_cells
+from anympe_lightning.runtime.parallel import limit_threads
+from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.options import Options
+from anympe_lightning.students.itself import TunedNetwork
+from anympe_lightning.students.student import Student
+from tests.truth import grid
+
+MODEL = grid(6)
+EVIDENCE = hide_cells(np.zeros((150, 36), np.int16), np.arange(150), (0.5, 0.9), 0)
+
+
+def plain_student():
+    return Student(MODEL, StudentSettings([32, 32], dropout=0.2, feature_rounds=0, output_rounds=0))
+
+
+def tuned(**settings):
+    student = plain_student()
+    batch = student.batch(torch.tensor(EVIDENCE[:16]))
+    return student, TunedNetwork(
+        student, batch, student.features(batch), ItselfSettings(**settings)
+    )
+
+
+@pytest.mark.parametrize("method", ["itself", "itself_per_query"])
+def test_itself_improves_on_one_pass_and_leaves_the_student_untouched(method):
+    options = Options(student=plain_student(), itself=ItselfSettings(steps=30))
+    before = copy.deepcopy(options.student.state_dict())
+    with torch.inference_mode():
+        first = run_method("single_pass", MODEL, EVIDENCE, options)
+        improved = run_method(method, MODEL, EVIDENCE, options)
+    assert (improved.log_score >= first.log_score).all()
+    assert improved.log_score.mean() > first.log_score.mean() + 5
+    torch.testing.assert_close(options.student.state_dict(), before, rtol=0, atol=0)
+
+
+def test_answers_do_not_depend_on_the_thread_count():
+    options = Options(student=plain_student(), itself=ItselfSettings(steps=20))
+    with limit_threads(1):
+        alone = run_method("itself", MODEL, EVIDENCE, options)
+    with limit_threads(3):
+        assert (run_method("itself", MODEL, EVIDENCE, options).states == alone.states).all()
+
+
+def test_only_the_top_layers_are_tuned():
+    student, network = tuned(steps=3, layers=1)
+    network.run()
+    (output,) = network.layers
+    assert output.weight.shape == student.layers[-1].weight.shape
+    assert not torch.equal(output.weight, student.layers[-1].weight)
+
+
+def test_it_stops_once_the_loss_settles_and_its_best_never_falls():
+    curve = []
+    network = tuned(steps=5000, temperature=0, learning_rate=0.03, tolerance=1e-3)[1]
+    network.run(lambda best: curve.append(best.log_score.clone()))
+    assert 10 < len(curve) < 500
+    assert (torch.stack(curve).diff(dim=0) >= 0).all()
