@@ -3,13 +3,27 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from anympe_lightning.core import limits
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.runtime.compiled import Array
+
+Rows = TypeVar("Rows", bound=Any)  # a NumPy array or a tensor
+
+UNKNOWN = -1  # the mark of a cell to be filled with its most probable state
+SUMMED = -2  # the mark of a cell to be summed out (marginal MAP)
+
+
+def one_hot(rows: Rows, owners: Rows, states: Rows, sum_unknown: bool = False) -> Rows:
+    """[rows, variables] as [rows, total states] booleans, given `Variables.owners` and `.states`.
+
+    A summed cell has all its states set. An unknown one has none, or with `sum_unknown` all.
+    """
+    cells = rows[:, owners]
+    return (cells == states) | (cells <= (UNKNOWN if sum_unknown else SUMMED))
 
 
 @cache
@@ -72,6 +86,11 @@ class Variables:
     def owners(self) -> Array:
         """The variable of each entry of a per-state array."""
         return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def states(self) -> Array:
+        """The state of each entry of a per-state array."""
+        return np.arange(self.total_states) - self.offsets[self.owners]
 
     def state(self) -> dict[str, Any]:
         """Plain arguments that rebuild these variables."""
