@@ -1,17 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 .PHONY: install demo test lint digits
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml
+# What the demo needs, and no extra.
+$(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.base
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
-demo: install
+demo: $(VENV)/.base
 	$(BIN)/anympe demo
 
 test: install

@@ -26,6 +26,12 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(autouse=True)
+def _no_global_seed():
+    yield
+    os.environ.pop("PL_GLOBAL_SEED", None)  # `seed_everything` leaves it there
+
+
 @pytest.fixture
 def run(capsys):
     """Run a command in this process and return what it printed."""

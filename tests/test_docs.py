@@ -1,5 +1,6 @@
 """The manual's examples and the notebooks, run as they are written."""
 
+import importlib
 import os
 import re
 import shlex
@@ -21,6 +22,7 @@ BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 def test_every_example_runs(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     rows = np.cumsum(np.random.default_rng(0).random((200, 12)) < 0.3, axis=1) % 2
     header = ",".join(f"x{index}" for index in range(12))
     np.savetxt("rows.csv", rows, "%d", ",", header=header, comments="")
@@ -30,19 +32,25 @@ def test_every_example_runs(run, tmp_path, monkeypatch):
         for language, file, text in BLOCK.findall(page.read_text()):
             if file:
                 Path(file).write_text(text)
+                importlib.invalidate_caches()
             elif language == "python":
                 exec(text, {})
             elif language == "sh":
-                for program, *words in (shlex.split(x, comments=True) for x in text.splitlines()):
+                for program, *words in (shlex.split(x, comments=True) for x in lines(text)):
                     if program in ("anympe", "lightning"):
                         run(*words, *brief(words))
     for output in (
         "answers.csv",
         "repaired.json",
         "runs/own/metrics.csv",
+        "runs/focal/metrics.csv",
         "runs/smoke/report.html",
     ):
         assert Path(output).stat().st_size
+
+
+def lines(script):
+    return script.replace("\\\n", "").splitlines()
 
 
 def brief(words):

@@ -1,11 +1,12 @@
 """Answer arrays and data frames from Python."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy.typing as npt
 import pandas as pd
 
+from anympe_lightning.config.fields import keywords_of
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.core.files import PathLike
 from anympe_lightning.core.frames import answers_frame, frame_queries
@@ -14,13 +15,25 @@ from anympe_lightning.formats.tables.summed import Names, summed_columns
 from anympe_lightning.models.base import Model
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
+from anympe_lightning.solvers.settings import SolverSettings
 
 if TYPE_CHECKING:
-    from anympe_lightning.students.student import Student
+    from anympe_lightning.students.student import Network, Student
 
 
 class Predictor:
-    """A model, and the student trained for it if it came from a checkpoint."""
+    """Completes rows under a model, with the student trained for it if there is one.
+
+    Args:
+        model: from `load_model` or `learn`. For a trained student, use `Predictor.load`.
+
+    Example:
+        >>> from anympe_lightning import learn
+        >>> days = pd.DataFrame({"rain": ["yes", "no"] * 20, "road": ["wet", "dry"] * 20})
+        >>> answers = Predictor(learn("clt", days)).predict(pd.DataFrame({"road": ["wet"]}))
+        >>> answers.loc[0, ["rain", "road", "status"]].tolist()
+        ['yes', 'wet', 'optimal']
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -29,45 +42,60 @@ class Predictor:
         self._marginal_map: tuple[Names, Names] = None, None
 
     @classmethod
-    def load(cls, ckpt_path: PathLike, device: str = "cpu") -> Self:
+    def load(
+        cls, ckpt_path: PathLike, device: str = "cpu", *, network: "Network | None" = None
+    ) -> Self:
+        """The model and the student of a checkpoint.
+
+        Args:
+            ckpt_path: a checkpoint from `anympe fit`, or from any `Trainer`.
+            device: where the student runs.
+            network: the class of the student's layers, if it was trained with one of yours.
+        """
         from anympe_lightning.students.checkpoint import read_checkpoint
 
-        checkpoint = read_checkpoint(ckpt_path)
-        predictor = cls(checkpoint.model)
-        predictor._student = checkpoint.student.to(device)
-        predictor._itself = ItselfSettings(**checkpoint.config["itself"])
-        predictor._per_query = PerQuerySettings(**checkpoint.config["itself_per_query"])
-        predictor._marginal_map = checkpoint.config["sum_out"], checkpoint.config["map_variables"]
+        stored = read_checkpoint(ckpt_path)
+        return cls.with_student(stored.model, stored.student(network).to(device), stored.config)
+
+    @classmethod
+    def with_student(cls, model: Model, student: "Student", config: Mapping[str, Any]) -> Self:
+        """`config` is that of the run which trained the student."""
+        predictor = cls(model)
+        predictor._student = student
+        predictor._itself = ItselfSettings(**config["itself"])
+        predictor._per_query = PerQuerySettings(**config["itself_per_query"])
+        predictor._marginal_map = config.get("sum_out"), config.get("map_variables")
         return predictor
 
+    @keywords_of(SolverSettings)
     def predict(
         self,
         queries: "pd.DataFrame | npt.ArrayLike",
         method: str = "auto",
         *,
-        seed: int = 0,
-        time_limit: float | None = None,
-        start: str | None = None,
-        memory_budget_mb: float = Options.memory_budget_mb,
-        enumeration_limit: int = Options.enumeration_limit,
         sum_out: Names = None,
         map_variables: Names = None,
         id_columns: Sequence[str] = (),
+        **solver: Any,
     ) -> Any:
-        """Complete each row. A frame of labels gives a frame; an array of states gives `Answers`.
+        """Find the most probable completion of each row.
 
-        The keywords are the flags of `anympe predict`.
+        Args:
+            queries: a frame of labels, whose empty cells and absent columns are unknown; or
+                [rows, variables] state indices, with -1 or NaN for unknown.
+            method: see docs/methods.md.
+            sum_out: for marginal MAP, the variables to sum out where they are unknown,
+            map_variables: or those not to. By default, as the student was trained.
+            id_columns: columns of a frame that pass to the answers unchanged.
+            **solver: the flags of `anympe solve`, such as `seed` and `time_limit`.
+
+        Returns:
+            For a frame, a frame with its index and the added columns `log_score`, `upper_bound`
+            and `status`. For an array, `Answers`.
         """
         variables = self.model.variables
         options = Options(
-            seed,
-            time_limit,
-            start,
-            memory_budget_mb,
-            enumeration_limit,
-            self._student,
-            self._itself,
-            self._per_query,
+            **solver, student=self._student, itself=self._itself, per_query=self._per_query
         )
         if isinstance(queries, pd.DataFrame):
             evidence, carried = frame_queries(queries, variables, id_columns)

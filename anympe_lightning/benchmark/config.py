@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from anympe_lightning.config.settings import WandbSettings, bounded, one_of
+from anympe_lightning.config.fields import bounded, one_of
+from anympe_lightning.config.settings import WandbSettings
 from anympe_lightning.solvers import METHODS
 
 

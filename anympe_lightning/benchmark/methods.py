@@ -26,7 +26,9 @@ from anympe_lightning.formats.tables.query_files import read_queries
 from anympe_lightning.formats.tables.training_rows import read_training_rows
 from anympe_lightning.learning.families import learn_to_file, model_suffix
 from anympe_lightning.models.base import Model
-from anympe_lightning.runs import stages as runs
+from anympe_lightning.runs.configure import configure
+from anympe_lightning.runs.fit import fit
+from anympe_lightning.runs.modules import student_network
 from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.dispatch import run_method
@@ -176,12 +178,13 @@ class Study:
             Layer(self.config.students[name].config, values),
             Layer(f"students.{name}", settings),
         ]
-        config = runs.configure(layers, None)[0].config
+        merged = configure(layers, None)[0]
+        config, network = merged.config, student_network(merged)
         if train:
             self._train(layers, run_dir, trained_for)
-            student = read_checkpoint(last_checkpoint(run_dir)).student
+            student = read_checkpoint(last_checkpoint(run_dir)).student(network)
         else:
-            student = Student(self._model(), config.student, self.seed).eval()
+            student = Student(self._model(), config.student, self.seed, network).eval()
         student = student.cuda() if torch.cuda.is_available() else student
         return Options(
             self.seed, student=student, itself=config.itself, per_query=config.itself_per_query
@@ -205,7 +208,7 @@ class Study:
             "trainer": {"enable_progress_bar": False, "limit_val_batches": 0, "devices": 1},
         }
         began = clock.now()
-        runs.fit([*layers, Layer("benchmark", ours)], str(last) if last.exists() else None)
+        fit([*layers, Layer("benchmark", ours)], str(last) if last.exists() else None)
         with writing(finished) as file:
             json.dump({"seconds": clock.now() - began}, file)
 

@@ -1,6 +1,7 @@
 """Run the cells that have no result yet, then write the results and the report."""
 
 import logging
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -18,6 +19,7 @@ from anympe_lightning.callbacks.dashboard import log_benchmark
 from anympe_lightning.config.merging import Layer, Merged
 from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.files import require_writable, writing
+from anympe_lightning.runtime.progress import Pace
 
 
 class Benchmark:
@@ -40,7 +42,7 @@ class Benchmark:
             if c.group in groups and "error" in (c.stored(self.folder) or {"error": 1})
         ]
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-        began = time.perf_counter()
+        began, pace = time.perf_counter(), Pace()
         for done, cell in enumerate(waiting, 1):
             try:
                 outcome = cell.run()
@@ -52,12 +54,9 @@ class Benchmark:
                 seconds=round((time.perf_counter() - began) / done * (len(waiting) - done))
             )
             failure = f" FAILED: {outcome['error']}" if "error" in outcome else ""
-            print(
-                f"[{done}/{len(waiting)}, about {left} left]",
-                *cell.key.values(),
-                failure,
-                flush=True,
-            )
+            if failure or sys.stdout.isatty() or not 5 < done < len(waiting) or pace.due():
+                count = f"[{done}/{len(waiting)}, about {left} left]"
+                print(count, *cell.key.values(), failure, flush=True)
 
     def publish(self) -> list[dict[str, Any]]:
         """Report on the cells stored so far, by any shard, and return the failed ones."""

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 from matplotlib.figure import Figure
 
@@ -59,8 +58,8 @@ def _table(frame: pd.DataFrame) -> Any:
     return wandb.Table(dataframe=frame.rename(columns=str))
 
 
-class Dashboard(Checkpoint):
-    """Adds what scalars cannot show. As a `Checkpoint`, it runs after the others."""
+class Dashboard(Callback):
+    """Adds what scalars cannot show."""
 
     def __init__(self, logger: WandbLogger, run_dir: Path) -> None:
         self.logger, self.run_dir = logger, run_dir
@@ -89,7 +88,7 @@ class Dashboard(Checkpoint):
         if self._seen and len(self._seen[0][1]):
             module: Any = pl_module
             curve = itself_curve(
-                module.student, self._seen[0][0].evidence[:CURVE_QUERIES], module.config.itself
+                module.student, self._seen[0][0].evidence[:CURVE_QUERIES], module.options.itself
             )
             points = _table(pd.DataFrame({"step": range(len(curve)), "log_score": curve}))
             run.log({"itself_curve": wandb.plot.line(points, "step", "log_score", title="ITSELF")})

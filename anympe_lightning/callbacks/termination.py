@@ -1,6 +1,7 @@
 """Stop at once on SIGTERM, which is safe because every file is written whole or not at all."""
 
 import signal
+import threading
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
@@ -14,6 +15,7 @@ class ExitOnSigterm(Callback):
                 trainer.strategy.launcher.kill(number)
             raise SystemExit(128 + number)
 
-        signal.signal(signal.SIGTERM, stop)
+        if threading.current_thread() is threading.main_thread():  # no other may set a handler
+            signal.signal(signal.SIGTERM, stop)
 
     on_train_start = on_validation_start = on_test_start = on_predict_start = _listen

@@ -9,7 +9,10 @@ SECTIONS = {
         [f"val/log_score_ratio_to_{top}" for top in ("0.25", "0.50", "0.75", "1.00")]
     ],
     "Losses": [["train/student_loss"], ["train/teacher_loss"], ["train/learning_rate"]],
-    "Label database": [["train/labels_improved"], ["train/label_log_score"]],
+    "Label database": [
+        ["train/labels_improved", "train/labels_possible"],
+        ["train/label_log_score"],
+    ],
 }
 
 

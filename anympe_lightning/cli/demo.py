@@ -19,7 +19,7 @@ from anympe_lightning.core.answers import Answers, relative_gap
 from anympe_lightning.core.files import require_writable, writing
 from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.formats.tables.query_files import read_queries
-from anympe_lightning.runs import stages as runs
+from anympe_lightning.runs.fit import fit
 from anympe_lightning.runtime.compiled import Array
 
 METHODS = ("ml", "seq", "max", "single_pass", "itself", "itself_per_query", "auto")
@@ -37,7 +37,7 @@ def demo(arguments: Namespace) -> None:
             "data": {"query_ratio": RATIO, "samples": arguments.samples},
             "trainer": {"max_epochs": 4},
         }
-        runs.fit([file_layer("configs/guide.yaml"), Layer("demo", settings)])
+        fit([file_layer("configs/guide.yaml"), Layer("demo", settings)])
         predictor = Predictor.load(last_checkpoint(run_dir))
     digits = read_queries(DIGITS_ROWS, predictor.model.variables).evidence
     evidence = hide_cells(digits, np.arange(len(digits)), (RATIO, RATIO), seed=1)

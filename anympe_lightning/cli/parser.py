@@ -2,11 +2,13 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
+from anympe_lightning import __version__
 from anympe_lightning.solvers import METHODS
+from anympe_lightning.solvers.settings import SolverSettings
 
-SOLVER_OPTIONS = ("seed", "time_limit", "start", "memory_budget_mb", "enumeration_limit")
 SETTINGS_HELP = (
     "Any setting of a config is also a flag, such as --data.query_ratio 0.5 or "
     "--trainer.devices 2. Flags override config files, which override the checkpoint."
@@ -17,6 +19,7 @@ def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="anympe", description="Find the most probable completion of rows with missing cells."
     )
+    parser.add_argument("--version", action="version", version=f"anympe-lightning {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="")
     _add_training(commands)
     solve = _command(commands, "solve", "solve.solve", "answer queries with no trained network")
@@ -85,19 +88,15 @@ def _add_training(commands: Any) -> None:
 def _add_answering(parser: ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="ANSWERS")
     parser.add_argument("--method", type=str.lower, choices=METHODS, help="default: auto")
-    parser.add_argument("--seed", type=int)
-    parser.add_argument(
-        "--start", type=str.lower, choices=METHODS, metavar="METHOD", help="search from its answers"
-    )
-    parser.add_argument(
-        "--memory_budget_mb", type=float, help="for one query's tables; default: 1024"
-    )
-    parser.add_argument(
-        "--enumeration_limit", type=int, help="for auto on neural models; default: 1024"
-    )
-    parser.add_argument(
-        "--time_limit", type=float, help="seconds a query; without it answers are repeatable"
-    )
+    for entry in fields(SolverSettings):
+        about, choices = entry.metadata["about"], entry.metadata.get("choices")
+        parser.add_argument(
+            f"--{entry.name}",
+            type=str.lower if choices else int if entry.type is int else float,
+            choices=choices,
+            metavar="METHOD" if choices else None,
+            help=about if entry.default is None else f"{about}; default: {entry.default}",
+        )
     _add_id_column(parser, "carry this column through to the answers")
     _add_marginal_map(parser)
 

@@ -2,13 +2,14 @@
 
 from argparse import Namespace
 from dataclasses import asdict
-from typing import Any
 
 from omegaconf import OmegaConf
 
-from anympe_lightning.cli.parser import SOLVER_OPTIONS
-from anympe_lightning.config.merging import Layer, file_layer, flag_layers
-from anympe_lightning.runs import stages as runs
+from anympe_lightning.config.merging import Layer, file_layer, flag_layer, flag_layers
+from anympe_lightning.runs import fit as fitting
+from anympe_lightning.runs import predict as predicting
+from anympe_lightning.runs.configure import configure
+from anympe_lightning.solvers.settings import SOLVER_OPTIONS
 
 _NAMED_FLAGS = (
     "model_file",
@@ -24,31 +25,28 @@ _NAMED_FLAGS = (
 def _layers(arguments: Namespace) -> list[Layer]:
     layers = [*map(file_layer, arguments.config), *flag_layers(arguments.settings)]
     for flag in _NAMED_FLAGS:
-        value: Any = getattr(arguments, flag, None)
-        if value is not None:
-            for key in reversed(flag.split(".")):
-                value = {key: value}
-            layers.append(Layer(f"--{flag}", value))
+        if (value := getattr(arguments, flag, None)) is not None:
+            layers.append(flag_layer(flag, value))
     if arguments.id_column and arguments.command != "predict":
         layers.append(Layer("--id_column", {"data": {"id_columns": arguments.id_column}}))
     if arguments.print_config:
-        merged, _ = runs.configure(layers, arguments.ckpt_path, arguments.command == "fit")
+        merged, _ = configure(layers, arguments.ckpt_path, arguments.command == "fit")
         print(OmegaConf.to_yaml(asdict(merged.config)), end="")
         raise SystemExit(0)
     return layers
 
 
 def fit(arguments: Namespace) -> None:
-    if checkpoint := runs.fit(_layers(arguments), arguments.ckpt_path):
+    if checkpoint := fitting.fit(_layers(arguments), arguments.ckpt_path):
         print(f"wrote {checkpoint}")
 
 
 def evaluate(arguments: Namespace) -> None:
-    runs.evaluate(arguments.command, _layers(arguments), arguments.ckpt_path)
+    fitting.evaluate(arguments.command, _layers(arguments), arguments.ckpt_path)
 
 
 def predict(arguments: Namespace) -> None:
-    job = runs.predict(
+    job = predicting.predict(
         _layers(arguments),
         arguments.ckpt_path,
         arguments.queries,

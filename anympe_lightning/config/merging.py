@@ -1,8 +1,6 @@
 """Merge YAML files and dotted flags into a typed config, blaming the right one for each fault."""
 
-import difflib
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
@@ -10,6 +8,8 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
+from anympe_lightning.config.classes import updated_spec
+from anympe_lightning.config.fields import SettingError, checked, no_such_setting
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.files import reading, require_version
 
@@ -54,10 +54,14 @@ def flag_layers(words: Sequence[str]) -> list[Layer]:
             raise InputError(f"{flag}: expected a value")
         with located(flag):
             value = _parse("value: " + (text if equals else remaining.pop(0)))["value"]
-        for key in reversed(flag[2:].split(".")):
-            value = {key: value}
-        layers.append(Layer(flag, value))
+        layers.append(flag_layer(flag[2:], value))
     return layers
+
+
+def flag_layer(key: str, value: Any) -> Layer:
+    for name in reversed(key.split(".")):
+        value = {name: value}
+    return Layer(f"--{key}", value)
 
 
 def _parse(text: str) -> Any:
@@ -80,21 +84,26 @@ def _keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 class Merged(Generic[Schema]):
-    """Later layers win. A later list replaces an earlier one, unless its key ends in `+`."""
+    """Later layers win. A later list replaces an earlier one, unless its key ends in `+`.
+
+    The schema may list, as `CLASS_KEYS`, the dotted keys that hold classes with their arguments.
+    """
 
     def __init__(self, schema: type[Schema], layers: Sequence[Layer]) -> None:
         self._sources: dict[str, str] = {}
+        self._namers: dict[str, str] = {}
         merged = OmegaConf.structured(schema)
         known = list(_keys(cast(dict[str, Any], OmegaConf.to_container(merged))))
         for source, values in layers:
             values = _with_appends(values, OmegaConf.to_container(merged))
             self._sources.update(dict.fromkeys(_keys(values), source))
+            self._replace_classes(merged, Layer(source, values), getattr(schema, "CLASS_KEYS", ()))
             try:
                 merged = cast(DictConfig, OmegaConf.merge(merged, values))
             except ConfigKeyError as error:
-                close = difflib.get_close_matches(str(error.full_key), known, 1)
-                hint = f"; did you mean {close[0]}?" if close else ""
-                raise InputError(f"{source}: there is no setting {error.full_key}{hint}") from None
+                raise InputError(
+                    f"{source}: {no_such_setting(str(error.full_key), known)}"
+                ) from None
             except (OmegaConfBaseException, TypeError) as error:
                 key = getattr(error, "full_key", "") or ", ".join(map(str, values))
                 raise InputError(f"{source}: {key}: {str(error).splitlines()[0]}") from None
@@ -104,7 +113,10 @@ class Merged(Generic[Schema]):
             raise InputError(f"expected --{error.full_key}, or that setting in a config") from None
         except OmegaConfBaseException as error:
             raise self.error(str(error.full_key), str(error).splitlines()[0]) from None
-        self._check(self.config, "")
+        try:
+            checked(self.config)
+        except SettingError as error:
+            raise self.error(error.key, error.problem) from None
 
     def place(self, key: str) -> str:
         source = self._sources.get(key, "")
@@ -113,24 +125,24 @@ class Merged(Generic[Schema]):
     def error(self, key: str, message: str) -> InputError:
         return InputError(f"{self.place(key)}: {message}")
 
-    def _check(self, section: Any, prefix: str) -> None:
-        for entry in fields(section):
-            key, value = prefix + entry.name, getattr(section, entry.name)
-            if is_dataclass(value):
-                self._check(value, key + ".")
-            for name, item in value.items() if isinstance(value, dict) else ():
-                if is_dataclass(item):
-                    self._check(item, f"{key}.{name}.")
-            for item in value if isinstance(value, list) else [] if value is None else [value]:
-                if "range" in entry.metadata:
-                    least, most = entry.metadata["range"]
-                    if type(item) not in (int, float) or not least <= item <= most:
-                        span = f"from {least} " + ("up" if most == float("inf") else f"to {most}")
-                        raise self.error(key, f"expected a number {span}, found {item!r}")
-            if value is not None and (choices := entry.metadata.get("choices")):
-                if value.lower() not in choices:
-                    raise self.error(key, f"expected one of {', '.join(choices)}, found {value!r}")
-                setattr(section, entry.name, value.lower())
+    def named_by(self, key: str) -> str | None:
+        """The layer that last gave the name of the class under this key."""
+        return self._namers.get(key)
+
+    def _replace_classes(self, merged: DictConfig, layer: Layer, keys: Sequence[str]) -> None:
+        """Merging would mix the arguments of two classes, so the layer gets each class whole."""
+        for key in keys:
+            *sections, name = key.split(".")
+            holder, earlier = layer.values, cast(Any, OmegaConf.to_container(merged))
+            for section in sections:
+                holder = holder.get(section, {}) if isinstance(holder, dict) else {}
+                earlier = earlier[section]
+            if isinstance(holder, dict) and name in holder:
+                if not isinstance(holder[name], dict) or "class_path" in holder[name]:
+                    self._namers[key] = layer.source
+                with located(self.place(key)):
+                    holder[name] = updated_spec(earlier.get(name), holder[name])
+                OmegaConf.update(merged, key, None, force_add=True)
 
 
 def _with_appends(values: dict[str, Any], earlier: Any) -> dict[str, Any]:

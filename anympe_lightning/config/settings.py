@@ -1,21 +1,9 @@
-"""The settings of the student and of ITSELF, which configs and checkpoints hold as plain values."""
+"""The settings of the student, of ITSELF and of training. docs/configuration.md explains each."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-
-def bounded(default: Any, least: float, most: float = float("inf")) -> Any:
-    """A field whose numbers the config loader holds to a range."""
-    metadata = {"range": (least, most)}
-    if isinstance(default, list):
-        return field(default_factory=lambda: list(default), metadata=metadata)
-    return field(default=default, metadata=metadata)
-
-
-def one_of(default: Any, choices: Iterable[str]) -> Any:
-    """A field that the config loader holds to these lower-case choices, typed in any case."""
-    return field(default=default, metadata={"choices": tuple(choices)})
+from anympe_lightning.config.fields import bounded, one_of
 
 
 @dataclass
@@ -25,6 +13,7 @@ class StudentSettings:
     # Mean-field rounds before and after the network. With none, it is the paper's plain network.
     feature_rounds: int = bounded(16, 0)
     output_rounds: int = bounded(8, 0)
+    network: Any = None  # a class of the user's, in place of the perceptron
 
 
 @dataclass
@@ -45,6 +34,35 @@ class PerQuerySettings:
     first_temperature: float = bounded(0.6, 1e-6)
     last_temperature: float = bounded(0.03, 1e-6)
     cuda_graph: bool = True
+
+
+@dataclass
+class DataSettings:
+    train: str | None = None
+    validation: str | None = None
+    test: str | None = None
+    id_columns: list[str] = field(default_factory=list)  # left out of the rows above
+    query_ratio: Any = bounded(None, 1e-9, 1)  # one ratio, [low, high], or None for every ratio
+    query_variables: list[str] | None = None  # a fixed partition instead
+    samples: int = bounded(16384, 1)
+    held_out_samples: int = bounded(256, 1)
+    one_chain: bool = False
+    batch_size: int | None = bounded(512, 1)  # a rank; None sizes it from the free GPU memory
+    seed: int | None = bounded(None, 0, 2**32 - 1)  # by default the run's
+
+
+@dataclass
+class TrainingSettings:
+    algorithm: Any = "guide"  # or ssmp, or a class of the user's
+    learning_rate: float = bounded(1e-3, 0)
+    weight_decay: float = bounded(1.0, 0)
+    plateau_factor: float = bounded(0.9, 1e-6, 0.999999)
+    plateau_patience: int = bounded(1, 0)
+    alpha: float = bounded(0.0, 0)  # SSMP's entropy penalty; GUIDE's is the teacher's
+    student_steps: int = bounded(2, 1)
+    teacher: ItselfSettings = field(default_factory=lambda: ItselfSettings(steps=5))
+    per_query: PerQuerySettings = field(default_factory=lambda: PerQuerySettings(steps=60))
+    polish: str = one_of("auto", ["auto", "itself_per_query", "none"])
 
 
 @dataclass

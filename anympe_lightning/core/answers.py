@@ -19,9 +19,15 @@ class Answers:
 
     Attributes:
         states: [rows, variables] state indices; negative where a cell has no answer.
-        log_score: natural log of the model's value at the answer, evidence included.
-        upper_bound: a proved bound on the best score, or NaN where the method has none.
-        status: `optimal`, `feasible`, `impossible` or `not_found`.
+        log_score: [rows] natural log of the model's value at the answer, evidence included.
+        upper_bound: [rows] a proved bound on the best score, or NaN where the method has none.
+        status: [rows] `optimal`, `feasible`, `impossible` or `not_found`.
+
+    Example:
+        >>> from anympe_lightning import Predictor, learn
+        >>> answers = Predictor(learn("clt", [[0, 0], [1, 1]] * 20)).predict([[1, -1]])
+        >>> answers.states.tolist(), answers.status.tolist()
+        ([[1, 1]], ['optimal'])
     """
 
     states: Array
@@ -31,6 +37,10 @@ class Answers:
 
     def __len__(self) -> int:
         return len(self.states)
+
+    def to(self, *_: object, **__: object) -> "Answers":
+        """Answers stay in NumPy. Without this, Lightning would try to move each field."""
+        return self
 
 
 def meets_bound(log_score: Array, upper_bound: Array) -> Array:

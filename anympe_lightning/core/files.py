@@ -103,3 +103,9 @@ def require_version(found: Any, newest: int) -> None:
             f"it has format version {found}, and this release reads up to {newest}; "
             "upgrade anympe-lightning"
         )
+
+
+@contextmanager
+def appending(path: PathLike) -> Iterator[IO[str]]:
+    with _naming_write_errors(path), open(path, "a", encoding="utf-8", newline="") as file:
+        yield file

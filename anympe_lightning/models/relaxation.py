@@ -1,13 +1,12 @@
 """A model as torch sees it: scores and gradients on any device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from anympe_lightning.models.base import Model
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.runtime.compiled import Array
 
 
@@ -38,24 +37,34 @@ class Relaxation(nn.Module, ABC):
             self.register_buffer(name, torch.tensor(array), persistent=False)
 
 
+class CpuKernels(Protocol):
+    """What a model with compiled kernels offers to its torch form."""
+
+    variables: Variables
+
+    def _log_score(self, rows: Array) -> Array: ...
+
+    def value_and_gradient(self, probabilities: Array) -> tuple[Array, Array]: ...
+
+
 class TwoPathRelaxation(Relaxation):
     """Numba kernels for CPU tensors, and layered torch operations for any device."""
 
-    def __init__(self, model: Model, relaxed: Callable[[Array], tuple[Array, Array]]) -> None:
+    def __init__(self, kernels: CpuKernels) -> None:
         super().__init__()
-        self._model, self._relaxed = model, relaxed
+        self._kernels = kernels
 
     def value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = probabilities.detach()
         if not probabilities.is_cpu:
             return self.layered_value_and_gradient(probabilities)
-        value, gradient = self._relaxed(probabilities.contiguous().numpy())
+        value, gradient = self._kernels.value_and_gradient(probabilities.contiguous().numpy())
         return torch.from_numpy(value), torch.from_numpy(gradient)
 
     def log_score(self, rows: Tensor) -> Tensor:
         if not rows.is_cpu:
             return self.layered_log_score(rows)
-        return torch.from_numpy(self._model._log_score(rows.short().contiguous().numpy()))
+        return torch.from_numpy(self._kernels._log_score(rows.short().contiguous().numpy()))
 
     @abstractmethod
     def layered_value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]: ...

@@ -37,6 +37,8 @@ def restore_model(stored: dict[str, Any]) -> Model:
         name: value.numpy() if isinstance(value, torch.Tensor) else value
         for name, value in stored["parameters"].items()
     }
+    if stored["kind"] not in _KINDS:
+        raise InputError(f"its model is a {stored['kind']}, which only your code can make; pass it")
     model = _KINDS[stored["kind"]]._restore(Variables(**stored["variables"]), parameters)
     if model.fingerprint != stored["fingerprint"]:
         raise InputError("the model in it is damaged: its checksum does not match")

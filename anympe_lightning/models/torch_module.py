@@ -1,19 +1,18 @@
 """Any torch module that gives a relaxed score, as a model."""
 
 import copy
-import sys
-from collections.abc import Callable
 from functools import cached_property
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from anympe_lightning.config.classes import find_class, path_of
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.variables import Variables
+from anympe_lightning.core.variables import Variables, one_hot
 from anympe_lightning.models.base import Model
+from anympe_lightning.models.constant import Constant
 from anympe_lightning.models.relaxation import Relaxation
 from anympe_lightning.runtime.compiled import Array
 
@@ -22,9 +21,19 @@ GIBBS_SWEEPS = 20
 
 
 class ModuleModel(Model):
-    """The module has `state_counts`, and `relaxed_score(probabilities [B, total states]) -> [B]`.
+    """A torch module of your own as a model. Make one with `from_class`.
 
+    The module has `state_counts`, and `relaxed_score(probabilities [rows, total states]) -> [rows]`.
     It may also have `variable_names`, `state_labels` and `sample(count) -> [count, variables]`.
+
+    Example:
+        >>> class LikesOnes(torch.nn.Module):
+        ...     state_counts = [2, 2]
+        ...
+        ...     def relaxed_score(self, probabilities):
+        ...         return probabilities[:, 1::2].sum(1)
+        >>> ModuleModel.from_class(LikesOnes).log_score([[0, 1], [1, 1]])
+        array([1., 2.])
     """
 
     kind = "module"
@@ -35,16 +44,25 @@ class ModuleModel(Model):
 
     @classmethod
     def from_class(
-        cls, class_path: str, init_args: dict[str, Any], weights: dict[str, Tensor] | None = None
+        cls,
+        class_path: str | type[nn.Module],
+        init_args: dict[str, Any] | None = None,
+        weights: dict[str, Tensor] | None = None,
     ) -> Self:
-        home, _, name = class_path.rpartition(".")
+        """Build the module, in a way that a checkpoint can repeat.
+
+        Args:
+            class_path: the module's class, or its dotted path.
+            init_args: keywords for the class, as plain numbers, texts, lists and dicts.
+            weights: a `state_dict` to load.
+        """
+        kind = find_class(class_path, nn.Module) if isinstance(class_path, str) else class_path
+        class_path, init_args = (
+            class_path if isinstance(class_path, str) else path_of(kind),
+            init_args or {},
+        )
         try:
-            kind = getattr(import_module(home), name)
-            if not (
-                isinstance(kind, type)
-                and issubclass(kind, nn.Module)
-                and hasattr(kind, "relaxed_score")
-            ):
+            if not hasattr(kind, "relaxed_score"):
                 raise TypeError("expected a torch.nn.Module with a relaxed_score method")
             with torch.random.fork_rng(devices=[]):  # every rank and run must build the same model
                 torch.default_generator.manual_seed(0)
@@ -105,7 +123,7 @@ class ModuleModel(Model):
     @classmethod
     def _restore(cls, variables: Variables, parameters: dict[str, Any]) -> Self:
         class_path = parameters["class_path"]
-        if class_path.rpartition(".")[0] not in sys.modules:  # a checkpoint may not run code
+        if not find_class(class_path, nn.Module, may_import=False):  # a checkpoint may not run code
             raise InputError(
                 f"its model is the class {class_path}. If you trust that code, pass "
                 f"--model_class.class_path {class_path}, or in Python import it first"
@@ -124,23 +142,13 @@ def stored_weights(parameters: dict[str, Any]) -> dict[str, Tensor]:
 class ModuleRelaxation(Relaxation):
     """Scores have the module's precision; `ModuleModel` rescores final answers in float64."""
 
-    owner: Tensor
-    state: Tensor
+    owners: Tensor
+    states: Tensor  # as floats, so that their type follows the module's
 
     def __init__(self, module: Any, variables: Variables) -> None:
         super().__init__()
-        self._held = (module,)  # in a tuple, to keep it out of the student's state and out of DDP
-        owner = variables.owners
-        self.keep(
-            owner=owner, state=(np.arange(len(owner)) - variables.offsets[owner]).astype(np.float32)
-        )
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        self._held[0]._apply(fn)
-        return super()._apply(fn, recurse)
-
-    def one_hot(self, rows: Tensor) -> Tensor:
-        return (rows[:, self.owner] == self.state).to(self.state.dtype)
+        self.module = Constant(module)
+        self.keep(owners=variables.owners, states=variables.states.astype(np.float32))
 
     def value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         with torch.inference_mode(False), torch.enable_grad():
@@ -150,8 +158,8 @@ class ModuleRelaxation(Relaxation):
 
     @torch.no_grad()
     def log_score(self, rows: Tensor) -> Tensor:
-        return self._score(self.one_hot(rows)).double()
+        return self._score(one_hot(rows, self.owners, self.states).to(self.states.dtype)).double()
 
     def _score(self, probabilities: Tensor) -> Tensor:
         with torch.autocast("cuda" if probabilities.is_cuda else "cpu", enabled=False):
-            return self._held[0].relaxed_score(probabilities)
+            return self.module.held.relaxed_score(probabilities)

@@ -25,15 +25,6 @@ from anympe_lightning.core.queries import mark_summed
 from anympe_lightning.core.variables import Variables
 
 
-def batch_size(width: int, time_limit: float | None) -> int:
-    """Small enough to bound memory and the work that an interruption loses.
-
-    It does not depend on the machine, because ITSELF's answers depend on their neighbours.
-    """
-    rows = min(1024, max(16, 2**22 // width))
-    return rows if time_limit is None else min(rows, max(64, int(60 / time_limit)))
-
-
 class AnswerJob:
     """`recipe` stands for all that decides the answers apart from the queries themselves."""
 
@@ -45,7 +36,7 @@ class AnswerJob:
         output: PathLike,
         recipe: str,
     ) -> None:
-        self._read, self._variables, self.output = read, variables, Path(output)
+        self._read, self.variables, self.output = read, variables, Path(output)
         self._summed = summed
         require_output(output)
         digest, self.rows, self.batch_count, self._carries = (
@@ -86,7 +77,7 @@ class AnswerJob:
                 f"{self._folder}: {len(missing)} batches are missing; "
                 "every process needs the same queries and must see this folder"
             )
-        write_batches(self.output, self._variables, self._finished())
+        write_batches(self.output, self.variables, self._finished())
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def summary(self) -> str:

@@ -13,14 +13,20 @@ from typing import Any
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.accelerators import Accelerator
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.profilers import Profiler
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.strategies import Strategy
 
+from anympe_lightning.callbacks.progress_lines import ProgressLines
+from anympe_lightning.config.classes import class_spec, construct, find_class
 from anympe_lightning.callbacks.run_files import WholeCheckpointIO
 from anympe_lightning.callbacks.termination import ExitOnSigterm
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.errors import located
+from anympe_lightning.config.fields import no_such_setting
 from anympe_lightning.config.merging import Merged
 from anympe_lightning.runtime.parallel import core_count
 from anympe_lightning.runtime.parallel import limit_threads
@@ -33,18 +39,34 @@ DEFAULTS = {
     "log_every_n_steps": 1,
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
-    "use_distributed_sampler": False,  # our loaders shard themselves
 }
-# What a checkpoint's trainer section may hand on to a resumed run: numbers, never classes.
-RESUMED_KEYS = ("max_epochs", "min_epochs", "max_steps", "max_time", "limit_train_batches")
+_HOMES = [
+    f"lightning.pytorch.{name}"
+    for name in ("callbacks", "loggers", "plugins", "plugins.environments", "profilers", "strategies", "accelerators")
+]
+_BASES = {
+    "callbacks": Callback,
+    "logger": Logger,
+    "plugins": object,
+    "profiler": Profiler,
+    "strategy": Strategy,
+    "accelerator": Accelerator,
+}
 _NOISE = (
     ".*(val|test|predict|train)_dataloader.*",
     ".*does not have many workers.*",
     ".*LeafSpec.*",
-    ".*automatic_optimization.*|.*keys will be ignored.*",
+    ".*keys will be ignored.*",
     ".*srun.*command is available.*",
-    ".*broadcast_buffers.*",
 )
+
+
+def is_on(config: RunConfig, key: str) -> bool:
+    """Whether `logger`, `enable_checkpointing` or `enable_progress_bar` is on."""
+    off = config.trainer.get("barebones") or (
+        config.trainer.get("fast_dev_run") and key != "enable_progress_bar"
+    )
+    return config.trainer.get(key) is not False and not off
 
 
 def build_trainer(
@@ -52,31 +74,33 @@ def build_trainer(
 ) -> Trainer:
     """The config's callbacks and loggers are added to the given ones."""
     _quieten()
-    arguments: dict[str, Any] = {**DEFAULTS, "default_root_dir": merged.config.run_dir}
-    for key, value in merged.config.trainer.items():
+    config, given = merged.config, {}
+    for key, value in config.trainer.items():
         with located(merged.place(f"trainer.{key}")):
-            arguments[key] = _instantiate(value)
-            _check_setting(key, arguments[key])
-    if str(arguments.get("precision", 32)) not in ("32", "32-true", "bf16-mixed"):
-        raise merged.error("trainer.precision", "expected 32-true or bf16-mixed: scores stay exact")
+            _check_setting(key, value)
+            given[key] = _instantiate(key, value) if key in _BASES else value
+    arguments: dict[str, Any] = {**DEFAULTS, "default_root_dir": config.run_dir}
+    if given.get("max_steps", -1) not in (-1, None):
+        del arguments["max_epochs"]
+    if given.get("barebones"):
+        del arguments["log_every_n_steps"]
+    arguments.update(given)
     if arguments.get("accelerator", "auto") == "auto":  # Apple's GPUs have no float64
         arguments["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     if arguments["accelerator"] in ("cuda", "gpu"):
         torch.set_float32_matmul_precision("high")  # TF32; reported scores are float64
-    several = str(arguments["devices"]) != "1" or arguments.get("num_nodes", 1) != 1
-    if arguments.get("strategy", "auto") in (("ddp", "auto") if several else ("ddp",)):
-        arguments["strategy"] = DDPStrategy(broadcast_buffers=False)
-    all_callbacks = [*_as_list(arguments.pop("callbacks", None)), *callbacks, ExitOnSigterm()]
+    all_callbacks = [*_as_list(given.get("callbacks")), *callbacks, ExitOnSigterm()]
     has_bar = any(isinstance(callback, ProgressBar) for callback in all_callbacks)
-    if arguments.get("enable_progress_bar", True) and not has_bar and not sys.stdout.isatty():
-        all_callbacks.append(TQDMProgressBar(refresh_rate=50))  # Rich shows nothing in a log file
-    arguments.update(
-        callbacks=all_callbacks,
-        logger=[*loggers, *_as_list(arguments.get("logger"))] or False,
-        plugins=[*_as_list(arguments.get("plugins")), WholeCheckpointIO()],
-        enable_checkpointing=bool(loggers)
-        or any("Checkpoint" in type(c).__name__ for c in all_callbacks),
-    )
+    if is_on(config, "enable_progress_bar") and not has_bar and not sys.stdout.isatty():
+        all_callbacks.append(ProgressLines())
+    plugins = _as_list(given.get("plugins"))
+    if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+        plugins.append(WholeCheckpointIO())
+    all_loggers = [*loggers, *_as_list(given.get("logger"))] if is_on(config, "logger") else []
+    arguments.update(callbacks=all_callbacks, logger=all_loggers or False, plugins=plugins)
+    saves = any(isinstance(callback, Checkpoint) for callback in all_callbacks)
+    # Or Lightning would add a checkpoint of its own to `validate`, `test` and `predict`.
+    arguments["enable_checkpointing"] = saves and given.get("enable_checkpointing") is not False
     try:
         return Trainer(**arguments)
     except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
@@ -86,16 +110,14 @@ def build_trainer(
 
 def _check_setting(key: str, value: Any) -> None:
     """What Lightning would meet only later, with a traceback."""
-    if key not in inspect.signature(Trainer.__init__).parameters:
-        raise InputError("Lightning's Trainer has no such setting")
+    if key not in (known := inspect.signature(Trainer.__init__).parameters):
+        raise InputError(no_such_setting(key, known))
     if key.endswith(("_epochs", "_steps", "_nodes")) and not isinstance(value, int | None):
         raise InputError(f"expected a number with no fraction, found {value!r}")
     if key.endswith("_batches") and isinstance(value, str):
         raise InputError(f"expected a number, found {value!r}")
     if key == "max_time" and not isinstance(value, str | dict | None):
         raise InputError(f'expected "DD:HH:MM:SS" in quotes, found {value!r}')
-    if key == "callbacks" and not all(isinstance(item, Callback) for item in _as_list(value)):
-        raise InputError("expected a list of callbacks, each with a class_path")
 
 
 @contextmanager
@@ -106,9 +128,9 @@ def running(trainer: Trainer, merged: Merged[RunConfig]) -> Iterator[None]:
             yield
     except (MisconfigurationException, ValueError) as error:
         blamed = [key for key in merged.config.trainer if key in str(error)]
-        if isinstance(error, InputError) or not blamed:
+        if isinstance(error, InputError) or not (blamed or isinstance(error, MisconfigurationException)):
             raise
-        raise merged.error(f"trainer.{blamed[0]}", str(error)) from None
+        raise merged.error(f"trainer.{blamed[0]}" if blamed else "trainer", str(error)) from None
 
 
 @contextmanager
@@ -130,16 +152,16 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value in (None, True, False) else [value]
 
 
-def _instantiate(value: Any) -> Any:
+def _instantiate(key: str, value: Any) -> Any:
     if isinstance(value, list):
-        return [_instantiate(item) for item in value]
-    if not isinstance(value, dict) or "class_path" not in value:
+        return [_instantiate(key, item) for item in value]
+    # Lightning has words of its own for some, such as `ddp` and `simple`.
+    takes_words = key in ("profiler", "strategy", "accelerator")
+    is_word = isinstance(value, str) and "." not in value and not value.endswith(key.title())
+    if isinstance(value, bool | None) or (takes_words and is_word):
         return value
-    module, _, name = str(value["class_path"]).rpartition(".")
-    try:
-        return getattr(import_module(module), name)(**value.get("init_args", {}))
-    except (ImportError, AttributeError, TypeError, ValueError, MisconfigurationException) as error:
-        raise InputError(f"cannot make {value['class_path']}: {error}") from None
+    path, arguments = class_spec(value)
+    return construct(find_class(path, _BASES[key], _HOMES), **arguments)
 
 
 def _quieten() -> None:

@@ -1,18 +1,15 @@
 """A clock for time limits. It stops while Numba compiles, so a first run searches as long as any."""
 
-import sys
 import threading
 import time
 
 from numba.core import event
 
-NOTICE_AFTER = 3.0  # seconds of compiling
-
 
 class _CompileTime(event.Listener):
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.depth, self.since, self.total, self.noticed = 0, 0.0, 0.0, False
+        self.depth, self.since, self.total = 0, 0.0, 0.0
 
     def on_start(self, _: event.Event) -> None:
         with self.lock:
@@ -24,9 +21,6 @@ class _CompileTime(event.Listener):
         with self.lock:
             self.depth -= 1
             running = time.perf_counter() - self.since
-            if self.total + running > NOTICE_AFTER and not self.noticed and sys.stderr.isatty():
-                print("compiling kernels; later runs reuse them", file=sys.stderr)
-                self.noticed = True
             if self.depth == 0:
                 self.total += running
 

@@ -19,7 +19,10 @@ class Pace:
     def due(self) -> bool:
         if time.monotonic() - self._last < self._wait:
             return False
-        self._last, self._wait = time.monotonic(), min(max(2 * self._wait, FIRST_WAIT), LONGEST_WAIT)
+        self._last, self._wait = (
+            time.monotonic(),
+            min(max(2 * self._wait, FIRST_WAIT), LONGEST_WAIT),
+        )
         return True
 
 

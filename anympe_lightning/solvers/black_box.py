@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from anympe_lightning.core.answers import Answers
+from anympe_lightning.core.variables import one_hot
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.relaxation import Relaxation
 from anympe_lightning.runtime import clock
@@ -66,6 +67,7 @@ class _ScoredSearch(Search):
         super().__init__(query, start, seed)
         self.relaxation, self.variables = relaxation, model.variables
         self.rng, sizes = np.random.default_rng(self.stream), model.variables.sizes
+        self.layout = model.variables.owners, model.variables.states
         self.changed = np.repeat(self.free, sizes[self.free] - 1)
         self.shifts = np.concatenate([np.arange(1, size) for size in sizes[self.free]])
 
@@ -148,8 +150,7 @@ class GradientAnnealing(_ScoredSearch):
             yield 0.0
 
     def _evaluate(self, rows: Array) -> tuple[Array, Array]:
-        points = np.zeros((len(rows), self.variables.total_states), np.float32)
-        np.put_along_axis(points, rows + self.variables.offsets[:-1], 1, axis=1)
+        points = one_hot(rows, *self.layout).astype(np.float32, order="C")
         scores, slopes = (
             part.numpy() for part in self.relaxation.value_and_gradient(torch.from_numpy(points))
         )

@@ -13,7 +13,8 @@ from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.parallel import each_thread_starting, run_each
 from anympe_lightning.solvers.options import Options, require_no_sums, scored
 from anympe_lightning.students.devices import rows_that_fit
-from anympe_lightning.students.itself import TunedNetwork, anneal_logits, gradients_allowed
+from anympe_lightning.students.itself import TunedNetwork, anneal_logits
+from anympe_lightning.students.layers import evaluating, gradients_allowed
 from anympe_lightning.students.objective import BestAnswers, QueryBatch
 from anympe_lightning.students.student import Features, Student
 
@@ -75,11 +76,7 @@ def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) ->
             batch = student.batch(torch.tensor(evidence[start : start + size]))
             return stage(student, batch, student.features(batch)).short().cpu().numpy()
 
-    starts, was_training = range(0, len(evidence), size), student.training
-    with one_torch_thread():
-        student.eval()
-        try:
-            groups = run_each(answer, starts) if on_cpu else list(map(answer, starts))
-        finally:
-            student.train(was_training)
+    starts = range(0, len(evidence), size)
+    with one_torch_thread(), evaluating(student):
+        groups = run_each(answer, starts) if on_cpu else list(map(answer, starts))
         return scored(model, evidence, np.concatenate(groups))

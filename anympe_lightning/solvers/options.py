@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
+from anympe_lightning.config.fields import checked
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.core.answers import Answers, judge
 from anympe_lightning.core.errors import InputError
@@ -13,29 +14,24 @@ from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers import find_solver
+from anympe_lightning.solvers.settings import SOLVER_OPTIONS, SolverSettings
 
 if TYPE_CHECKING:
     from anympe_lightning.students.student import Student
 
 
-@dataclass(frozen=True)
-class Options:
-    seed: int = 0
-    time_limit: float | None = None  # seconds a query, with every core at work
-    start: str | Array | None = None  # the answers, or the method, that a search begins from
-    memory_budget_mb: float = 1024  # for the tables of one query
-    enumeration_limit: int = 1024  # `auto` enumerates this many completions of a neural model
+@dataclass
+class Options(SolverSettings):
+    """The user's settings, and what only code can hand to a solver."""
+
+    start: str | Array | None = None  # type: ignore[assignment]  # the answers themselves, too
     student: "Student | None" = None
     itself: ItselfSettings = field(default_factory=ItselfSettings)
     per_query: PerQuerySettings = field(default_factory=PerQuerySettings)
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"expected a seed from 0 to {2**32 - 1}, found {self.seed}")
-        if self.time_limit is not None and not 0 < self.time_limit < np.inf:
-            raise InputError(f"expected a time limit above 0 seconds, found {self.time_limit}")
-        if not 0 < self.memory_budget_mb < np.inf:
-            raise InputError(f"expected a memory budget above 0 MB, found {self.memory_budget_mb}")
+        numbers = {name: getattr(self, name) for name in SOLVER_OPTIONS if name != "start"}
+        checked(SolverSettings(**numbers))
 
     @property
     def memory_budget(self) -> float:

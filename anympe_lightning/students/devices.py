@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 
+from anympe_lightning.students.layers import bytes_a_row
 from anympe_lightning.students.student import Student
 
 WARM_UP_STEPS = 3
@@ -48,15 +49,10 @@ def rows_that_fit(student: Student, most: int) -> int:
 
 
 def rows_within(student: Student, most: int, free_bytes: int) -> int:
-    units = sum(
-        layer.out_features
-        for layer in student.layers.modules()
-        if isinstance(layer, torch.nn.Linear)
-    )
-    row_bytes = (
-        4 * (4 * units + 24 * student.objective.encoding.input_count)
-        + student.objective.relaxation.row_bytes
-    )
+    # What the backward pass keeps, its gradients, and what lives only in between.
+    layers = 3 * bytes_a_row(student.layers, student.blank_inputs(1))
+    objective = student.objective
+    row_bytes = layers + 4 * 24 * objective.encoding.input_count + objective.relaxation.row_bytes
     # A tuned copy has weights, gradients and two moments.
     spare = MEMORY_SHARE * free_bytes - 16 * sum(
         weight.numel() for weight in student.layers.parameters()

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from anympe_lightning.core.queries import SUMMED
-from anympe_lightning.core.variables import Variables
+from anympe_lightning.core.variables import Variables, one_hot
 
 
 def encoding_for(variables: Variables) -> "Encoding":
@@ -23,11 +22,11 @@ class Encoding(nn.Module):
     logit_base: Tensor
     logit_owner: Tensor
     first_state: Tensor
+    unit: Tensor  # has the student's floating-point type
 
     def __init__(self, variables: Variables) -> None:
         super().__init__()
-        owner = variables.owners
-        state = np.arange(len(owner)) - variables.offsets[owner]
+        owner, state = variables.owners, variables.states
         logit_state = np.flatnonzero(state)
         self.variable_count, self.input_count = len(variables), len(owner)
         self.logit_count = len(logit_state)
@@ -38,13 +37,13 @@ class Encoding(nn.Module):
             "logit_base": logit_state - state[logit_state],
             "logit_owner": owner[logit_state],
             "first_state": variables.offsets[:-1],
+            "unit": np.float32(1),
         }.items():
             self.register_buffer(name, torch.tensor(array), persistent=False)
 
     def indicators(self, rows: Tensor) -> Tensor:
         """One-hot where a state is given, all zeros where unknown, all ones where summed out."""
-        cells = rows[:, self.owner]
-        return ((cells == self.state) | (cells == SUMMED)).float()
+        return one_hot(rows, self.owner, self.state).to(self.unit.dtype)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return self._log_probabilities(logits).exp()

@@ -1,26 +1,18 @@
 """ITSELF: improve a student's answers at prediction time, with no labels."""
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.students.devices import repeatable_step
+from anympe_lightning.students.layers import gradients_allowed, tunable_copy
 from anympe_lightning.students.objective import BestAnswers, MeanField, QueryBatch
 from anympe_lightning.students.student import Features, Student
 
 CHECK_EVERY = 10
 BONUS_FADES_TO = 0.05  # of its first value, by the last step
-
-
-@contextmanager
-def gradients_allowed() -> Iterator[None]:
-    """Lightning predicts in inference mode, which `enable_grad` alone does not leave."""
-    with torch.inference_mode(False), torch.enable_grad():
-        yield
 
 
 class TunedNetwork:
@@ -31,16 +23,14 @@ class TunedNetwork:
     ) -> None:
         self.batch, self.settings = batch, settings
         with gradients_allowed():
-            layers = copy.deepcopy(student.layers).eval().requires_grad_()
-            frozen = max(0, len(layers) - (settings.layers or len(layers)))
-            self.layers = layers[frozen:]
+            front, self.layers = tunable_copy(student.layers, student.top_weights(settings.layers))
             with torch.no_grad():
-                self.inputs = layers[:frozen](features.inputs.clone()).detach()
+                self.inputs = front(features.inputs.clone()).detach()
                 output = self.layers(self.inputs)
                 self.logits = student.conclude(batch, features.prior + output)
                 self.prior = self.logits - output  # so that tuning starts at the student's answer
             self.optimizer = torch.optim.Adam(
-                self.layers.parameters(),
+                [weight for weight in self.layers.parameters() if weight.requires_grad],
                 settings.learning_rate,
                 fused=True,
                 capturable=self.inputs.is_cuda,

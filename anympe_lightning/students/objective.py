@@ -43,14 +43,18 @@ class QueryBatch:
         self.evidence = evidence.long()
         self.unknown = self.evidence == UNKNOWN
         self.indicators = self.encoding.indicators(self.evidence)
-        self.free_states = self.unknown[:, self.encoding.owner].float()
-        self.free_logits = self.unknown[:, self.encoding.logit_owner].float()
+        self.free_states = self.unknown[:, self.encoding.owner].to(self.indicators.dtype)
+        self.free_logits = self.unknown[:, self.encoding.logit_owner].to(self.indicators.dtype)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return torch.addcmul(self.indicators, self.free_states, self.encoding.probabilities(logits))
 
     def rows(self, logits: Tensor) -> Tensor:
-        return torch.where(self.unknown, self.encoding.decode(logits), self.evidence)
+        return self.completed(self.encoding.decode(logits))
+
+    def completed(self, states: Tensor) -> Tensor:
+        """The evidence, with its unknown cells taken from `states`."""
+        return torch.where(self.unknown, states, self.evidence)
 
     def entropy(self, logits: Tensor) -> Tensor:
         return (self.encoding.entropy(logits) * self.unknown).sum(1)

@@ -1,46 +1,64 @@
 """The network that answers any query in one pass."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from anympe_lightning.config.classes import construct
 from anympe_lightning.config.settings import StudentSettings
+from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
+from anympe_lightning.models.constant import Constant
+from anympe_lightning.students.layers import evaluating, layers_in_order
 from anympe_lightning.students.objective import MeanField, Objective, QueryBatch
+from anympe_lightning.students.perceptron import perceptron
+
+Network: TypeAlias = Callable[[int, int], nn.Module] | nn.Module  # from its inputs and outputs
 
 FEATURE_TEMPERATURES = (0.4, 0.1)
 OUTPUT_TEMPERATURES = (0.2, 0.05)
 
 
 class Features(NamedTuple):
-    inputs: Tensor
-    prior: Tensor  # logits that the network's output is added to
+    inputs: Tensor  # [rows, inputs] one-hot evidence, then the prior's leanings
+    prior: Tensor  # [rows, logits] what the network's output is added to
 
 
 class Student(nn.Module):
-    """A perceptron on the evidence, and optionally on mean-field logits that it then corrects."""
+    """Layers that see the evidence, and optionally mean-field logits that they then correct."""
 
-    def __init__(self, model: Model, settings: StudentSettings, seed: int = 0) -> None:
+    def __init__(
+        self, model: Model, settings: StudentSettings, seed: int = 0, network: Network | None = None
+    ) -> None:
         super().__init__()
-        self.objective = Objective(model)
+        self.settings, self.is_custom = settings, network is not None
+        self._objective = Constant(Objective(model))
         self.temperatures = np.geomspace(*FEATURE_TEMPERATURES, settings.feature_rounds).tolist()
         self.cooling = np.geomspace(*OUTPUT_TEMPERATURES, settings.output_rounds).tolist()
         encoding = self.objective.encoding
-        width = encoding.input_count + (encoding.logit_count if self.temperatures else 0)
-        self.layers = nn.Sequential()
+        self.input_count = encoding.input_count + (encoding.logit_count if self.temperatures else 0)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            for units in settings.hidden:
-                block = nn.Linear(width, units), nn.ReLU(), nn.Dropout(settings.dropout)
-                self.layers.append(nn.Sequential(*block))
-                width = units
-            output = nn.Linear(width, encoding.logit_count)
-        if self.temperatures:  # an untrained student then answers with its features alone
-            nn.init.zeros_(output.weight)
-            nn.init.zeros_(output.bias)
-        self.layers.append(output)
+            make = partial(perceptron, settings=settings) if network is None else network
+            self.layers = _built(make, self.input_count, encoding.logit_count)
+
+    @property
+    def objective(self) -> Objective:
+        return self._objective.held
+
+    def top_weights(self, layers: int | None) -> list[str]:
+        """The names of the weights of this many layers nearest the output; None for all."""
+        if layers is None:
+            return [name for name, _ in self.layers.named_parameters()]
+        order = layers_in_order(self.layers, self.blank_inputs(2))
+        return [name for layer in order[-layers:] for name in layer]
+
+    def blank_inputs(self, rows: int) -> Tensor:
+        return self.objective.encoding.unit.new_zeros(rows, self.input_count)
 
     @property
     def device(self) -> torch.device:
@@ -77,3 +95,18 @@ class Student(nn.Module):
             field.step(temperature)
         before, after = (batch.relaxation.log_score(batch.rows(z)) for z in (logits, field.logits))
         return torch.where((after >= before)[:, None], field.logits, logits)
+
+
+def _built(network: Network, inputs: int, outputs: int) -> nn.Module:
+    layers = network if isinstance(network, nn.Module) else construct(network, inputs, outputs)
+    expected = f"expected the network to map [rows, {inputs}] to [rows, {outputs}]"
+    if not isinstance(layers, nn.Module) or next(layers.parameters(), None) is None:
+        raise InputError(f"{expected} as an nn.Module with weights, found {layers!r}")
+    try:
+        with evaluating(layers), torch.no_grad():  # this also gives lazy layers their shapes
+            shape = list(layers(torch.zeros(2, inputs).to(next(layers.parameters()).device)).shape)
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise InputError(f"{expected}, but it raised: {error}") from error
+    if shape != [2, outputs]:
+        raise InputError(f"{expected}, found {shape} for two rows")
+    return layers

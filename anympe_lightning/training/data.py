@@ -1,71 +1,195 @@
-"""Queries for training and evaluation: rows from a file or from the model, under sampled masks."""
+"""Queries for training and evaluation: the user's rows or the model's, under sampled masks."""
 
 import hashlib
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, NamedTuple
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property, partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
+import pandas as pd
 import torch
 from lightning.pytorch import LightningDataModule
-from torch import Tensor
+from torch.utils.data import DataLoader
 
+from anympe_lightning.config.fields import SettingError, changed, plain, storable
+from anympe_lightning.config.settings import DataSettings
 from anympe_lightning.core.errors import InputError, located
-from anympe_lightning.core.queries import UNKNOWN, hide_cells, mark_summed
+from anympe_lightning.core.files import PathLike
+from anympe_lightning.core.frames import frame_queries
+from anympe_lightning.core.queries import UNKNOWN, as_rows, hide_cells, mark_summed
 from anympe_lightning.formats.tables.datasets import resolve_rows
-from anympe_lightning.formats.tables.query_files import query_batches, read_queries
-from anympe_lightning.formats.tables.summed import find_variables
+from anympe_lightning.formats.tables.query_files import query_batches
+from anympe_lightning.formats.tables.summed import Names, find_variables, summed_columns
 from anympe_lightning.models.base import Model
-from anympe_lightning.runs.config import DataSettings
 from anympe_lightning.runtime.compiled import Array
-from anympe_lightning.solvers.dispatch import run_method
-from anympe_lightning.solvers.options import Options
+from anympe_lightning.solvers.settings import queries_a_batch
+from anympe_lightning.students.checkpoint import read_checkpoint
 from anympe_lightning.students.devices import rows_that_fit
+from anympe_lightning.training.keywords import keywords_taken, require_model
+from anympe_lightning.training.loaders import (
+    DealtBatches,
+    HeldOutBatches,
+    Shard,
+    TrainingBatch,
+    loader,
+)
 from anympe_lightning.training.packing import pack, packed_width, unpack
+
+Rows: TypeAlias = PathLike | pd.DataFrame | npt.ArrayLike
 
 EVERY_RATIO = (0.05, 1.0)
 CHUNK, LARGEST_BATCH = 4096, 2048
+_DATASET_SPLITS = {"train": "train", "validation": "valid", "test": "test", "predict": "test"}
 
 
-class TrainingBatch(NamedTuple):
-    ids: Tensor
-    evidence: Tensor
+def global_seed() -> int:
+    """The seed given to Lightning's `seed_everything`, or 0."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
 
 
-class HeldOutBatch(NamedTuple):
-    evidence: Tensor
-    reference: Tensor  # the scores that `auto` finds with no student
+class QueryDataModule(LightningDataModule):
+    """Makes queries by hiding cells of rows. A query's mask depends only on its id and the seed.
 
+    Rows are a file, a dataset's name, a frame of labels, or [rows, variables] state indices.
+    The defaults are those of `configs/guide.yaml`.
 
-class QueryData(LightningDataModule):
-    """A query's mask depends only on its id and the seed, so masks take no memory."""
+    Args:
+        model: the model whose variables the rows hold.
+        train: rows to train on; by default, samples of the model.
+        validation: rows, or queries, which are used as they are; by default, samples.
+        test: likewise.
+        predict: the queries for `trainer.predict`. Of R processes, the one of rank r answers the
+            batches r, r + R, r + 2R, ...
+        query_ratio: the share of unknown cells: one ratio, `[low, high]`, or by default 0.05 to 1.
+        query_variables: the names of the unknown variables, in place of a ratio.
+        samples: how many rows to sample. Fewer `train` rows repeat under new masks, up to this.
+        held_out_samples: how many to sample for validation, and for testing.
+        one_chain: sample a Markov network from a single Gibbs chain.
+        batch_size: for each process; None sizes it from the free GPU memory.
+        predict_batch_size: by default up to 1024.
+        id_columns: columns of the rows to leave out.
+        sum_out: for marginal MAP, the variables to sum out where they are unknown,
+        map_variables: or those not to.
+        seed: for the samples, masks and order; by default `seed_everything`'s, or 0.
+
+    Example:
+        >>> from anympe_lightning import learn
+        >>> model = learn("clt", [[0, 0, 0, 0], [1, 1, 1, 1]] * 20)
+        >>> data = QueryDataModule(model, query_ratio=0.5, samples=64, batch_size=3)
+        >>> ids, evidence = next(iter(data.train_dataloader()))
+        >>> (evidence == -1).sum(1)
+        tensor([2, 2, 2])
+    """
 
     def __init__(
-        self, model: Model, settings: DataSettings, seed: int, summed: Array | None = None
+        self,
+        model: Model,
+        train: Rows | None = None,
+        *,
+        validation: Rows | None = None,
+        test: Rows | None = None,
+        predict: Rows | None = None,
+        query_ratio: float | Sequence[float] | None = None,
+        query_variables: Sequence[str] | None = None,
+        samples: int = DataSettings.samples,
+        held_out_samples: int = DataSettings.held_out_samples,
+        one_chain: bool = DataSettings.one_chain,
+        batch_size: int | None = DataSettings.batch_size,
+        predict_batch_size: int | None = None,
+        id_columns: Sequence[str] = (),
+        sum_out: Names = None,
+        map_variables: Names = None,
+        seed: int | None = None,
     ) -> None:
         super().__init__()
-        self.summed = np.zeros(len(model.variables), bool) if summed is None else summed
-        self.model, self.settings, self.seed = model, settings, seed
-        self.ratios = ratio_range(settings.query_ratio)
+        self.seed = seed = global_seed() if seed is None else plain(seed)
+        self.model = require_model(model)
+        self.sources = {"train": train, "validation": validation, "test": test, "predict": predict}
+        files = {
+            k: v if isinstance(v, str | os.PathLike) else None for k, v in self.sources.items()
+        }
+        given = {**locals(), **files}
+        self.settings = changed(DataSettings(), {k: given[k] for k in asdict(DataSettings())})
+        self.batch_size = batch_size  # where Lightning's tuner looks for it
+        if predict_batch_size is not None and predict_batch_size < 1:
+            raise SettingError("predict_batch_size", "expected a number from 1 up")
+        self.predict_batch_size = predict_batch_size or queries_a_batch(len(model.variables))
+        self.summed = summed_columns(model.variables, sum_out, map_variables)
+        self._marginal_map = {  # as names, so that a checkpoint needs no .query file
+            key: self._names(given[key]) for key in ("sum_out", "map_variables")
+        }
+        more = {"predict": files["predict"], "predict_batch_size": predict_batch_size}
+        self.hparams.update(storable({**asdict(self.settings), **more, **self._marginal_map}))
+        self.ratios = ratio_range(self.settings.query_ratio)
         self.partition = self._partition()
-        self._largest = int(model.variables.sizes.max())  # cells are stored plus one, for unknown
+        self._held_out: dict[tuple[str, int, int], HeldOutBatches] = {}
+        if one_chain and not model.factors:
+            warnings.warn(f"data.one_chain has no effect on a {model.kind}", stacklevel=2)
+
+    @property
+    def hparams_initial(self) -> Any:
+        """For the loggers. The prefix keeps this seed apart from the module's."""
+        return {f"data/{name}": value for name, value in self.hparams.items()}
+
+    def config(self) -> dict[str, Any]:
+        """The settings, in the layout of a config file. Rows that are not in a file are left out."""
+        data = {**asdict(self.settings), "batch_size": plain(self.batch_size)}
+        return {"data": data, **self._marginal_map}
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: PathLike, **keywords: Any) -> Self:  # type: ignore[override]
+        """The data that a checkpoint was trained on. Pass again any rows that were not a file."""
+        stored = read_checkpoint(checkpoint_path, keywords.pop("model", None))
+        saved = stored.content.get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {})
+        return cls(
+            stored.model,
+            **{**data_keywords(stored.config), **keywords_taken(cls, saved), **keywords},
+        )
+
+    def train_dataloader(self) -> DataLoader:
+        """Batches of `ids` [rows] and `evidence` [rows, variables], with -1 for unknown."""
+        if self.summed.any() and not self.model.circuit:
+            kind = self.model.kind
+            raise InputError(f"training for marginal MAP needs a circuit, and this is a {kind}")
+        ids, size = range(self.query_count), self._rows_a_batch()
+        return loader(ids, self._shard, self.seed, batch_size=size, collate_fn=self.training_batch)
+
+    def val_dataloader(self) -> DataLoader:
+        """Batches of `evidence` and the `reference` scores [rows] that `auto` finds."""
+        return self._held_out_loader("validation")
+
+    def test_dataloader(self) -> DataLoader:
+        return self._held_out_loader("test")
+
+    def predict_dataloader(self) -> DealtBatches:
+        """Arrays of [rows, variables] states, read from a file only as they are needed."""
+        if self.sources["predict"] is None:
+            raise InputError("expected queries to answer: QueryDataModule(model, predict=...)")
+        mark = partial(mark_summed, summed=self.summed)
+        return DealtBatches(
+            lambda: map(mark, self._chunks("predict", self.predict_batch_size)),
+            self._shard,
+            len(self.model.variables),
+        )
 
     @cached_property
-    def packed_rows(self) -> Tensor:
-        path, variables = self.settings.train, self.model.variables
-        if path:
-            batches = query_batches(resolve_rows(path), variables, CHUNK, self.settings.id_columns)
-            chunks = (queries.evidence for queries in batches)
-        else:
-            chunks = (rows for rows in np.array_split(self._sampled("train"), 16))
+    def packed_rows(self) -> torch.Tensor:
+        """The training rows. Cells are stored plus one, so that unknown is 0."""
+        variables = self.model.variables
+        largest = int(variables.sizes.max())
         packed = bytearray()  # grows in place, where a list of parts would need twice the memory
-        for chunk in chunks:
-            packed += pack(torch.from_numpy(chunk + 1), self._largest).numpy().tobytes()
+        for chunk in self._chunks("train"):
+            packed += pack(torch.from_numpy(chunk.clip(UNKNOWN) + 1), largest).numpy().tobytes()
         if not packed:
-            raise InputError(f"{path}: expected rows to train on, found none")
-        return torch.frombuffer(packed, dtype=torch.uint8).view(
-            -1, packed_width(len(variables), self._largest)
-        )
+            raise InputError(
+                f"{self.settings.train or 'train'}: expected rows to train on, found none"
+            )
+        width = packed_width(len(variables), largest)
+        return torch.frombuffer(packed, dtype=torch.uint8).view(-1, width)
 
     @property
     def query_count(self) -> int:
@@ -81,42 +205,50 @@ class QueryData(LightningDataModule):
         digest.update(self.packed_rows.numpy().data)
         return digest.hexdigest()
 
-    def training_batch(self, ids: Array) -> TrainingBatch:
+    def training_batch(self, ids: npt.ArrayLike) -> TrainingBatch:
+        ids = np.asarray(ids)
         packed = self.packed_rows[ids % len(self.packed_rows)]
         rows = (unpack(packed, len(self.model.variables)) - 1).short().numpy()
         return TrainingBatch(torch.from_numpy(ids), torch.from_numpy(self._masked(rows, ids)))
 
     def held_out(self, split: str) -> Array:
-        """A file that already has unknown cells is a query set, and is taken as it is."""
-        if source := getattr(self.settings, split):
-            path = resolve_rows(source, "valid" if split == "validation" else split)
-            rows = read_queries(path, self.model.variables, self.settings.id_columns).evidence
-        else:
-            rows = self._sampled(split)
+        """Rows that already have unknown cells are a query set, and are taken as they are."""
+        rows = np.concatenate(list(self._chunks(split)))
         if (rows == UNKNOWN).any():
             return mark_summed(rows, self.summed)
         return self._masked(rows, np.arange(len(rows)) + 2**40 * (1 + (split == "test")))
 
-    def train_dataloader(self) -> "ShuffledBatches":
-        return ShuffledBatches(self)
-
-    def val_dataloader(self) -> "HeldOutBatches":
-        return HeldOutBatches(self, "validation")
-
-    def test_dataloader(self) -> "HeldOutBatches":
-        return HeldOutBatches(self, "test")
+    def _held_out_loader(self, split: str) -> DataLoader:
+        key = split, self._rows_a_batch(), self._shard.ranks
+        if key not in self._held_out:  # the references are costly, and serve every fit
+            self._held_out[key] = HeldOutBatches(self.model, self.held_out(split), *key[1:])
+        return loader(self._held_out[key], self._shard, batch_size=None)
 
     @property
-    def shard(self) -> tuple[int, int]:
-        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+    def _shard(self) -> Shard:
+        return Shard(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Shard()
 
-    @cached_property
-    def batch_size(self) -> int:
-        if self.settings.batch_size or self.trainer is None:
-            return self.settings.batch_size or LARGEST_BATCH
+    def _rows_a_batch(self) -> int:
+        if self.batch_size or self.trainer is None:
+            return self.batch_size or LARGEST_BATCH
         module: Any = self.trainer.lightning_module
         fitting = torch.tensor(rows_that_fit(module.student, LARGEST_BATCH), device=module.device)
         return int(self.trainer.strategy.all_gather(fitting).min())
+
+    def _chunks(self, split: str, size: int = CHUNK) -> Iterator[Array]:
+        source, variables = self.sources[split], self.model.variables
+        if isinstance(source, str | os.PathLike) and source:
+            path = resolve_rows(source, _DATASET_SPLITS[split])
+            batches = query_batches(path, variables, size, self.settings.id_columns)
+            return (queries.evidence for queries in batches)
+        with located(split):
+            if isinstance(source, pd.DataFrame):
+                rows = frame_queries(source, variables, self.settings.id_columns).evidence
+            elif source is None or isinstance(source, str):
+                rows = self._sampled(split)
+            else:
+                rows = as_rows(source, variables)
+        return (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
 
     def _sampled(self, split: str) -> Array:
         trained, held = self.settings.samples, self.settings.held_out_samples
@@ -142,6 +274,22 @@ class QueryData(LightningDataModule):
         with located("data.query_variables"):
             return find_variables(self.settings.query_variables, self.model.variables)
 
+    def _names(self, names: Names) -> list[str] | None:
+        variables = self.model.variables
+        return (
+            None
+            if names is None
+            else [variables.names[v] for v in find_variables(names, variables)]
+        )
+
+
+def data_keywords(config: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `QueryDataModule`, from settings in the layout of a config."""
+    keywords = {"seed": None, **config.get("data", {})}
+    if keywords["seed"] is None:
+        keywords["seed"] = config["seed"]
+    return {**keywords, **{key: config.get(key) for key in ("sum_out", "map_variables")}}
+
 
 def ratio_range(ratio: float | list[float] | None) -> tuple[float, float]:
     if ratio is None:
@@ -150,46 +298,3 @@ def ratio_range(ratio: float | list[float] | None) -> tuple[float, float]:
     if len(ends) != 2 or ends[0] > ends[1]:
         raise InputError(f"data.query_ratio: expected one ratio or [low, high], found {ratio}")
     return float(ends[0]), float(ends[1])
-
-
-class ShuffledBatches:
-    """An order fixed by the seed and the epoch. Ranks get equal batches, repeating ids if need be."""
-
-    def __init__(self, data: QueryData) -> None:
-        self.data, self.epoch = data, 0
-        self.sampler = self  # Lightning announces each epoch to a loader's sampler
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def __len__(self) -> int:
-        return -(-self.data.query_count // (self.data.batch_size * self.data.shard[1]))
-
-    def __iter__(self) -> Iterator[TrainingBatch]:
-        (rank, ranks), count = self.data.shard, self.data.query_count
-        order = np.random.default_rng([self.data.seed, self.epoch]).permutation(count)
-        ours = np.resize(order, -(-count // ranks) * ranks)[rank::ranks].copy()
-        # A generator, since Lightning makes the first iterator before it announces the epoch.
-        yield from map(self.data.training_batch, np.array_split(ours, len(self)))
-
-
-class HeldOutBatches:
-    """Whole batches dealt to the ranks, padded with empty ones so that no row counts twice."""
-
-    def __init__(self, data: QueryData, split: str) -> None:
-        self.model, (rank, ranks), size = data.model, data.shard, data.batch_size
-        evidence = data.held_out(split)
-        rounds = max(1, -(-len(evidence) // (size * ranks)))
-        starts = range(rank * size, rounds * ranks * size, ranks * size)
-        self.parts = [evidence[start : start + size] for start in starts]
-
-    @cached_property
-    def references(self) -> list[Array]:
-        return [run_method("auto", self.model, part, Options()).log_score for part in self.parts]
-
-    def __len__(self) -> int:
-        return len(self.parts)
-
-    def __iter__(self) -> Iterator[HeldOutBatch]:
-        for part, reference in zip(self.parts, self.references, strict=True):
-            yield HeldOutBatch(torch.tensor(part), torch.tensor(reference))

@@ -1,58 +1,136 @@
-"""GUIDE (Algorithm 1 of the paper): a student learns from the best answers of a tuned teacher."""
+"""GUIDE (Algorithm 1 of the paper): a student learns from the best answers of a teacher."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
+from anympe_lightning.config.fields import changed
+from anympe_lightning.config.settings import TrainingSettings
+from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
-from anympe_lightning.runs.config import RunConfig
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.students.itself import TunedNetwork, anneal_logits
-from anympe_lightning.students.objective import BestAnswers, QueryBatch
-from anympe_lightning.students.student import Features, Student
-from anympe_lightning.training.data import QueryData, TrainingBatch
+from anympe_lightning.students.objective import QueryBatch
+from anympe_lightning.students.student import Features, Network
 from anympe_lightning.training.labels import LabelDatabase
 from anympe_lightning.training.student_module import StudentModule
 
 
+class Lesson(NamedTuple):
+    batch: QueryBatch
+    features: Features
+    labels: Tensor  # [rows, variables]
+    taught: Tensor  # [rows, variables] the unknown cells of the rows that have a possible label
+
+
 class Guide(StudentModule):
-    def __init__(self, model: Model, student: Student, config: RunConfig, data: QueryData) -> None:
-        super().__init__(model, student, config, data.fingerprint)
-        self.database = LabelDatabase(data.query_count, model.variables)
+    """Trains a student on the best answers that a teacher has found for each query.
 
-    def training_step(self, queries: TrainingBatch) -> None:
-        batch = self.student.batch(queries.evidence)
-        features = self.student.features(batch)
-        best = self._teach(batch, features)
-        improved = self.database.offer(queries.ids, best.rows, best.log_score)
-        labels = self.database.lookup(queries.ids).clamp(min=0)
-        for _ in range(self.config.training.student_steps):
-            errors = batch.encoding.cross_entropy(self.student(features), labels)
-            loss = (errors * batch.unknown).sum() / batch.unknown.sum().clamp(min=1)
-            self.descend(loss)
-        label_scores = self.database.log_score[queries.ids]
-        self.log("train/student_loss", loss, prog_bar=True)
-        self.log("train/labels_improved", improved)
-        self.log("train/label_log_score", label_scores.nan_to_num(neginf=torch.nan).nanmean())
+    Override `loss` or `teach` to change either. `StudentModule` has the other keywords.
 
-    def _teach(self, batch: QueryBatch, features: Features) -> BestAnswers:
-        """Each batch's teacher is a new copy of the student, which is Algorithm 1's reset.
+    Args:
+        model: the model whose queries the student is to answer.
+        network: `network(inputs, outputs)` makes the student's layers; by default a perceptron.
+        teacher: changes to the teacher's ITSELF, such as `{"steps": 20}`.
+        polish: what improves the teacher's answers: `auto`, `itself_per_query` or `none`.
+        per_query: changes to that `itself_per_query`.
 
-        It is not a submodule: DDP would synchronise it, and its steps would count as ours.
+    Example:
+        >>> import lightning
+        >>> from anympe_lightning import QueryDataModule, learn
+        >>> model = learn("clt", [[0, 0, 0], [1, 1, 1]] * 20)
+        >>> guide, data = Guide(model), QueryDataModule(model, samples=64, predict=[[1, -1, -1]])
+        >>> trainer = lightning.Trainer(max_epochs=1, barebones=True)
+        >>> trainer.fit(guide, data)
+        >>> trainer.predict(guide, data)[0].states.tolist()
+        [[1, 1, 1]]
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        network: Network | None = None,
+        *,
+        teacher: Mapping[str, Any] | None = None,
+        polish: str = TrainingSettings.polish,
+        per_query: Mapping[str, Any] | None = None,
+        **keywords: Any,
+    ) -> None:
+        super().__init__(model, network, **keywords)
+        self.settings = changed(self.settings, {"algorithm": "guide", "polish": polish})
+        self.settings.teacher = changed(self.settings.teacher, teacher, "teacher.")
+        self.settings.per_query = changed(self.settings.per_query, per_query, "per_query.")
+        self.hparams.update(
+            teacher=asdict(self.settings.teacher), per_query=asdict(self.settings.per_query)
+        )
+        self.database = LabelDatabase(model.variables)
+
+    def loss(self, logits: Tensor, labels: Tensor, batch: QueryBatch) -> Tensor:
+        """Each cell's cross-entropy, [rows, variables].
+
+        The mean is then taken over the unknown cells of the rows that have a possible label.
+
+        Args:
+            logits: [rows, logits] the student's output.
+            labels: [rows, variables] the states of the best answers known.
+            batch: the queries, with their `evidence`, the `encoding` and the paper's `loss`.
         """
-        settings = self.config.training
+        return batch.encoding.cross_entropy(logits, labels)
+
+    def teach(self, batch: QueryBatch, features: Features) -> Tensor:
+        """An answer to each query, as [rows, variables] states.
+
+        The evidence is put back, the model scores the answers, and each replaces its query's label
+        if it is better. By default the teacher is a new copy of the student, tuned by ITSELF on
+        this batch, which is Algorithm 1's reset; its answers are then polished.
+
+        Args:
+            batch: the queries; `batch.evidence` is [rows, variables], with -1 for unknown.
+            features: what the student makes of them: `self.student(features)` gives its logits.
+        """
+        settings = self.settings
         teacher = TunedNetwork(self.student, batch, features, settings.teacher)
         best = teacher.run()
         self.log("train/teacher_loss", batch.loss(teacher.logits, settings.teacher.alpha).mean())
-        compiled = self.model.circuit or self.model.factors
-        if settings.polish == "auto" and compiled:
+        if settings.polish == "auto" and (self.model.circuit or self.model.factors):
             # The least effort: whatever is cheap to prove, and one step of search for the rest.
-            evidence, options = (
-                batch.evidence.short().cpu().numpy(),
-                Options(self.config.seed, 1e-9),
-            )
+            evidence, options = batch.evidence.cpu().numpy(), Options(self.options.seed, 1e-9)
             answers = run_method("auto", self.model, evidence, options)
             rows, scores = torch.tensor(answers.states), torch.tensor(answers.log_score)
             best.keep_better(rows.to(self.device), scores.to(self.device))
         elif settings.polish != "none":
             anneal_logits(batch, teacher.logits, best, settings.per_query)
-        return best
+        return best.rows
+
+    def on_train_epoch_start(self) -> None:
+        super().on_train_epoch_start()
+        self.database.resize(len(self.trainer.train_dataloader.dataset))  # type: ignore[union-attr]
+
+    def prepare(self, ids: Tensor, batch: QueryBatch, features: Features) -> Lesson:
+        answers = torch.as_tensor(self.teach(batch, features), device=self.device)
+        if answers.shape != batch.evidence.shape:
+            raise InputError(
+                f"teach: expected states of the shape {tuple(batch.evidence.shape)}, "
+                f"found {tuple(answers.shape)}"
+            )
+        offered = batch.completed(answers.long().clamp(min=0).minimum(self.database.last_states))
+        offered_score = batch.relaxation.log_score(offered)
+        kept, kept_score = self.database.recall(ids, batch)
+        improved = offered_score > kept_score
+        labels = torch.where(improved[:, None], offered, kept)
+        log_score = torch.maximum(offered_score, kept_score)
+        self.database.store(ids, labels, log_score)
+        possible = log_score > -torch.inf
+        self.log("train/labels_improved", improved.float().mean())
+        self.log("train/labels_possible", possible.float().mean())
+        self.log("train/label_log_score", log_score.where(possible, torch.nan).nanmean())
+        return Lesson(batch, features, labels.clamp(min=0), batch.unknown & possible[:, None])
+
+    def mean_loss(self, lesson: Lesson) -> Tensor:
+        errors = self.loss(self.student(lesson.features), lesson.labels, lesson.batch)
+        errors = errors[:, None] if errors.dim() == 1 else errors
+        return torch.where(lesson.taught, errors, 0).sum() / lesson.taught.sum().clamp(min=1)

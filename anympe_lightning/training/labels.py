@@ -1,44 +1,77 @@
 """GUIDE's database of the best answer found so far for each training query."""
 
+from collections.abc import Callable
+from typing import Any, Self
+
 import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.students.objective import QueryBatch
 from anympe_lightning.training.packing import pack, packed_width, unpack
 
 
 class LabelDatabase(nn.Module):
-    """Buffers, so that checkpoints hold it. Every rank sees every offer, so all copies agree."""
+    """Every rank sees every label that is stored, so all copies agree.
 
-    labels: Tensor
-    log_score: Tensor
+    Its tensors are in the `state_dict`, but are not buffers, which DDP would send at each step
+    and weight averaging would blend.
 
-    def __init__(self, rows: int, variables: Variables) -> None:
+    Attributes:
+        labels: [queries, bytes] packed rows.
+        log_score: [queries] their scores; -inf where there is no label yet.
+    """
+
+    def __init__(self, variables: Variables, queries: int = 0) -> None:
         super().__init__()
         self.width, self.largest = len(variables), int(variables.sizes.max()) - 1
-        shape = rows, packed_width(self.width, self.largest)
-        self.register_buffer("labels", torch.zeros(shape, dtype=torch.uint8))
-        self.register_buffer("log_score", torch.full((rows,), -torch.inf, dtype=torch.float64))
+        self.last_states = torch.tensor(variables.sizes - 1)
+        self.labels = torch.zeros((0, packed_width(self.width, self.largest)), dtype=torch.uint8)
+        self.log_score = torch.zeros(0, dtype=torch.float64)
+        self.resize(queries)
 
-    def lookup(self, ids: Tensor) -> Tensor:
-        return unpack(self.labels[ids], self.width)
+    def resize(self, queries: int) -> None:
+        """Another number of queries empties it."""
+        if queries != len(self.labels):
+            self.labels = self.labels.new_zeros((queries, self.labels.shape[1]))
+            self.log_score = self.log_score.new_full((queries,), -torch.inf)
 
-    def offer(self, ids: Tensor, rows: Tensor, log_score: Tensor) -> Tensor:
-        """Keep the best row for each id, and return the share of offers that improved on it.
+    def recall(self, ids: Tensor, batch: QueryBatch) -> tuple[Tensor, Tensor]:
+        """The stored rows under today's evidence, scored anew.
 
-        Ranks must offer equally many rows. An id may repeat.
+        An id may stand for another query than when its label was stored, so neither the label's
+        known cells nor its score are trusted.
         """
-        ids, packed, log_score = map(_from_all_ranks, (ids, pack(rows, self.largest), log_score))
-        before = self.log_score[ids]
-        self.log_score.scatter_reduce_(0, ids, log_score, "amax")
-        wins = (log_score == self.log_score[ids]) & ((log_score > before) | before.isinf())
-        # Offers for one id all write the same winner's label, so the order of writes is immaterial.
-        places = torch.where(wins, torch.arange(len(ids), device=ids.device), -1)
+        rows = batch.completed(unpack(self.labels[ids], self.width).minimum(self.last_states))
+        log_score = batch.relaxation.log_score(rows)
+        return rows, log_score.masked_fill(self.log_score[ids].isinf(), -torch.inf)
+
+    def store(self, ids: Tensor, rows: Tensor, log_score: Tensor) -> None:
+        """Ranks must store equally many rows. Of an id that repeats, the best row is kept."""
+        packed = pack(rows.clamp(min=0), self.largest)
+        ids, packed, log_score = map(_from_all_ranks, (ids, packed, log_score))
+        self.log_score.scatter_reduce_(0, ids, log_score, "amax", include_self=False)
+        # The rows of one id all write the same winner, so the order of writes is immaterial.
+        places = torch.arange(len(ids), device=ids.device) * (log_score == self.log_score[ids])
         slots = torch.searchsorted(ids.sort().values, ids)
-        winner = torch.full_like(places, -1).scatter_reduce_(0, slots, places, "amax")[slots]
-        self.labels[ids] = torch.where(winner[:, None] >= 0, packed[winner], self.labels[ids])
-        return (log_score > before).float().mean()
+        winner = torch.zeros_like(places).scatter_reduce_(0, slots, places, "amax")[slots]
+        self.labels[ids] = packed[winner]
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self.labels, self.last_states = fn(self.labels), fn(self.last_states)
+        self.log_score = self.log_score.to(self.labels.device)
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination.update({prefix + "labels": self.labels, prefix + "log_score": self.log_score})
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: Any, **__: Any) -> None:
+        """It takes the stored size. Weights alone, as SSMP's, load too."""
+        for name in ("labels", "log_score"):
+            if (stored := state_dict.get(prefix + name)) is not None:
+                with torch.inference_mode(False):
+                    setattr(self, name, stored.to(self.last_states.device, copy=True))
 
 
 def _from_all_ranks(values: Tensor) -> Tensor:

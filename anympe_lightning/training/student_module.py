@@ -1,139 +1,192 @@
-"""What GUIDE and SSMP share: the student, its optimiser, evaluation and prediction."""
+"""What GUIDE and SSMP share: the student, evaluation, prediction and checkpoints."""
 
-from collections.abc import Callable
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import torch
-from lightning.pytorch import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
 
+from anympe_lightning.api import Predictor
+from anympe_lightning.config.classes import is_same_spec, spec_of
+from anympe_lightning.config.fields import changed, no_such_setting, storable
+from anympe_lightning.config.settings import (
+    ItselfSettings,
+    PerQuerySettings,
+    StudentSettings,
+    TrainingSettings,
+)
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.queries import UNKNOWN
+from anympe_lightning.core.files import PathLike
+from anympe_lightning.core.queries import as_rows
 from anympe_lightning.models.base import Model
-from anympe_lightning.runs.config import RunConfig
-from anympe_lightning.runtime.compiled import Array
-from anympe_lightning.runtime.parallel import in_background
-from anympe_lightning.solvers.dispatch import TAKE_A_START, run_method
-from anympe_lightning.solvers.options import Options, start_for
-from anympe_lightning.students.checkpoint import KEY, checkpoint_entry
-from anympe_lightning.students.student import Student
-from anympe_lightning.training.data import HeldOutBatch
-from anympe_lightning.training.metrics import FiniteMean, MeanGap, MeanLogScore
+from anympe_lightning.solvers import find_solver
+from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.options import Options
+from anympe_lightning.solvers.settings import SOLVER_OPTIONS, SolverSettings
+from anympe_lightning.students import checkpoint as checkpoints
+from anympe_lightning.students.objective import QueryBatch
+from anympe_lightning.students.student import Features, Network, Student
+from anympe_lightning.training.data import QueryDataModule, global_seed
+from anympe_lightning.training.keywords import (
+    algorithm_spec,
+    keywords_from_config,
+    keywords_taken,
+    require_model,
+)
+from anympe_lightning.training.loaders import HeldOutBatch
+from anympe_lightning.training.metrics import AnswerMetrics
+from anympe_lightning.training.optimisation import LessonModule, MakeOptimizer, MakeScheduler
 
-RATIO_BANDS = 4
 
+class StudentModule(LessonModule):
+    """Validates, tests and predicts with a student. `Guide` and `Ssmp` add the training.
 
-class StudentModule(LightningModule):
-    """Validates, tests and predicts with a student; subclasses add a `training_step`."""
+    The defaults are those of `configs/guide.yaml`.
+
+    Args:
+        model: the model whose queries the student is to answer.
+        network: `network(inputs, outputs)` makes an `nn.Module` from [rows, inputs] to
+            [rows, outputs]. By default it is a perceptron.
+        hidden: the widths of the perceptron's hidden layers.
+        dropout: the perceptron's dropout.
+        feature_rounds: mean-field rounds before the network, whose result it sees and corrects.
+        output_rounds: mean-field rounds after it. With neither, the student is the paper's.
+        learning_rate: of the optimiser, unless `optimizer` brings its own.
+        weight_decay: of the default optimiser, AdamW.
+        plateau_factor: the default scheduler multiplies the rate by this when the loss stalls,
+        plateau_patience: for more than this many epochs.
+        student_steps: optimiser steps on each batch. `global_step` counts them all.
+        optimizer: `optimizer(weights)` makes another optimiser.
+        lr_scheduler: `lr_scheduler(optimizer)` makes another scheduler, stepped each epoch.
+        method: how to answer. By default `single_pass` to validate, `itself` to test and `auto`
+            to predict. Validation during `fit` always takes a single pass.
+        itself: changes to the method `itself`, such as `{"steps": 50, "layers": 1}`.
+        itself_per_query: changes to that method.
+        seed: for the first weights, dropout and the solvers; by default `seed_everything`'s, or 0.
+        **solver: the other options of `Predictor.predict`, such as `time_limit`.
+
+    Example:
+        >>> from anympe_lightning import learn
+        >>> module = StudentModule(learn("clt", [[0, 0, 0], [1, 1, 1]] * 20), hidden=[16])
+        >>> module(torch.tensor([[1, -1, -1]])).shape
+        torch.Size([1, 3])
+    """
 
     def __init__(
-        self, model: Model, student: Student, config: RunConfig, data_fingerprint: str = ""
+        self,
+        model: Model,
+        network: Network | None = None,
+        *,
+        hidden: Sequence[int] = tuple(StudentSettings().hidden),
+        dropout: float = StudentSettings.dropout,
+        feature_rounds: int = StudentSettings.feature_rounds,
+        output_rounds: int = StudentSettings.output_rounds,
+        learning_rate: float = TrainingSettings.learning_rate,
+        weight_decay: float = TrainingSettings.weight_decay,
+        plateau_factor: float = TrainingSettings.plateau_factor,
+        plateau_patience: int = TrainingSettings.plateau_patience,
+        student_steps: int = TrainingSettings.student_steps,
+        optimizer: MakeOptimizer | None = None,
+        lr_scheduler: MakeScheduler | None = None,
+        method: str | None = None,
+        itself: Mapping[str, Any] | None = None,
+        itself_per_query: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        **solver: Any,
     ) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.model, self.student, self.config = model, student, config
-        self.data_fingerprint = data_fingerprint
-        self.epoch_loss, self.log_score, self.gap = FiniteMean(), MeanLogScore(), MeanGap()
-        self.answered = FiniteMean()
-        self.band_scores = nn.ModuleList(MeanLogScore() for _ in range(RATIO_BANDS))
-
-    def options(self) -> Options:
-        config = self.config
-        return Options(
-            seed=config.seed,
-            time_limit=config.time_limit,
-            start=None if self.trainer.state.fn == "fit" else config.start,
-            memory_budget_mb=config.memory_budget_mb,
-            enumeration_limit=config.enumeration_limit,
+        seed = global_seed() if seed is None else seed
+        given = locals()
+        known = [*inspect.signature(type(self)).parameters, *given, *SOLVER_OPTIONS]
+        for name in solver.keys() - SOLVER_OPTIONS:
+            raise InputError(no_such_setting(name, known))
+        solving = changed(SolverSettings(), {**solver, "seed": seed})
+        training = changed(TrainingSettings(), _among(TrainingSettings, given))
+        super().__init__(training, solving.seed, optimizer, lr_scheduler)
+        self.save_hyperparameters(ignore=["model", "network", "optimizer", "lr_scheduler"])
+        self._hparams = type(self.hparams)(storable({**self.hparams, "seed": seed}))
+        self.model, self.method = require_model(model), method
+        if method is not None:
+            find_solver(method)
+        shape = {**_among(StudentSettings, given), "network": spec_of(network)}
+        self.student = Student(model, changed(StudentSettings(), shape), solving.seed, network)
+        self.options = Options(
+            **asdict(solving),
             student=self.student,
-            itself=config.itself,
-            per_query=config.itself_per_query,
+            itself=changed(ItselfSettings(), itself, "itself."),
+            per_query=changed(PerQuerySettings(), itself_per_query, "itself_per_query."),
         )
-
-    def configure_optimizers(self) -> Any:
-        settings = self.config.training
-        optimizer = torch.optim.AdamW(
-            self.student.layers.parameters(),
-            settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
-        plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
-            optimizer, factor=settings.plateau_factor, patience=settings.plateau_patience
-        )
-        return [optimizer], [plateau]
-
-    def descend(self, loss: Tensor) -> None:
-        optimizer: Any = self.optimizers()
-        optimizer.zero_grad()
-        self.manual_backward(loss)
-        optimizer.step()
-        torch.clear_autocast_cache()  # or mixed precision would go on using the old weights
-        self.epoch_loss.update(loss.detach())
-
-    def on_train_epoch_start(self) -> None:
-        # Dropout depends on the epoch alone, so a resumed run repeats an unbroken one.
-        sequence = np.random.SeedSequence([self.config.seed, self.current_epoch, self.global_rank])
-        torch.manual_seed(int(sequence.generate_state(1)[0]))
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        if (self.global_step - 1) % 16 == 0:  # rarely, since reading a result waits for the GPU
-            self._require_finite()
-
-    def on_train_epoch_end(self) -> None:
-        self._require_finite()
-        loss = self.epoch_loss.compute()  # the same on every rank
-        self.epoch_loss.reset()
-        plateau: Any = self.lr_schedulers()
-        plateau.step(loss)
-        self.log("train/epoch_loss", loss, sync_dist=True)
-        self.log("train/learning_rate", plateau.get_last_lr()[0], sync_dist=True)
-
-    def _require_finite(self) -> None:
-        if not torch.stack([p.isfinite().all() for p in self.student.layers.parameters()]).all():
-            raise InputError(
-                f"the loss became NaN or infinite in epoch {self.current_epoch}; earlier "
-                "checkpoints are intact. Lower training.learning_rate"
-            )
-
-    def validation_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
-        fitting = self.trainer.state.fn == "fit"
-        return self._evaluate(batch, (None if fitting else self.config.method) or "single_pass")
-
-    def test_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
-        return self._evaluate(batch, self.config.method or "itself")
-
-    def predict_step(self, batch: tuple[int, Array]) -> tuple[int, Callable[[], Answers]]:
-        """The batch's index, and a call that gives its answers once they are ready."""
-        (index, evidence), method, options = batch, self.config.method or "auto", self.options()
-        start = start_for(method, self.model, options)
-        if not (self.overlaps and isinstance(start, str) and method in TAKE_A_START):
-            answers = run_method(method, self.model, evidence, options)
-            return index, lambda: answers
-        rows = run_method(start, self.model, evidence, replace(options, start=None)).states
-        return index, in_background(
-            partial(run_method, method, self.model, evidence, replace(options, start=rows))
-        )
+        self.answer_metrics = AnswerMetrics()
+        # The rest of the run's config, which checkpoints hand on to the commands.
+        self.run_config: dict[str, Any] = {}
+        self._data_fingerprint = ""
+        self._warn_of_idle_settings()
 
     @property
-    def overlaps(self) -> bool:
-        """On a GPU, one batch's search on the CPU runs beside the next batch's network."""
-        return self.device.type == "cuda"
+    def hparams_initial(self) -> Any:
+        """What the loggers are given."""
+        return self.hparams
 
-    def _evaluate(self, batch: HeldOutBatch, method: str) -> dict[str, Answers]:
-        answers = run_method(method, self.model, batch.evidence.cpu().numpy(), self.options())
+    def forward(self, evidence: Tensor) -> Tensor:
+        """The student's logits, differentiable in its weights.
+
+        Args:
+            evidence: [rows, variables] state indices, with -1 for unknown.
+
+        Returns:
+            [rows, logits]. A variable with K states has K - 1 logits, the log odds of its later
+            states against its first. Those of known cells mean nothing.
+        """
+        return self.student(self.student.features(self.student.batch(torch.as_tensor(evidence))))
+
+    def predictor(self) -> Predictor:
+        """A `Predictor` that answers with this very student, and with this module's ITSELF."""
+        return Predictor.with_student(self.model, self.student, self.config())
+
+    def prepare(self, ids: Tensor, batch: QueryBatch, features: Features) -> Any:
+        """Whatever `mean_loss` needs to know of these queries."""
+        raise NotImplementedError
+
+    def lesson(self, batch: tuple[Tensor, Tensor]) -> Any:
+        ids, evidence = batch
+        queries = self.student.batch(evidence)
+        return self.prepare(ids, queries, self.student.features(queries))
+
+    def setup(self, stage: str) -> None:
+        if (precision := self.trainer.precision).endswith("16-true"):
+            raise InputError(
+                f"trainer.precision: {precision} would round the model's scores; use bf16-mixed"
+            )
+        data = getattr(self.trainer, "datamodule", None)
+        if isinstance(data, QueryDataModule):
+            if data.model.variables != self.model.variables:
+                raise InputError("the data module's model has other variables than the student's")
+            if stage == "fit":
+                self.run_config.update(data.config())
+                self._data_fingerprint = data.fingerprint
+
+    def validation_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
+        if self.trainer.state.fn == "fit":
+            return self._evaluate(batch, "single_pass", replace(self.options, start=None))
+        return self._evaluate(batch, self.method or "single_pass", self.options)
+
+    def test_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
+        return self._evaluate(batch, self.method or "itself", self.options)
+
+    def predict_step(self, batch: Any) -> Answers:
+        """Answer [rows, variables] state indices, with -1 for unknown, as an array or a tensor."""
+        if isinstance(batch, list) and len(batch) == 1 and isinstance(batch[0], Tensor):
+            (batch,) = batch  # from a TensorDataset
+        rows = as_rows(batch.cpu() if isinstance(batch, Tensor) else batch, self.model.variables)
+        return run_method(self.method or "auto", self.model, rows, self.options)
+
+    def _evaluate(self, batch: HeldOutBatch, method: str, options: Options) -> dict[str, Answers]:
+        answers = run_method(method, self.model, batch.evidence.cpu().numpy(), options)
         found = torch.tensor(answers.log_score, device=self.device)
-        self.log_score.update(found)
-        self.gap.update(found, batch.reference)
-        self.answered.update(found.isfinite().double())
-        bands = ((batch.evidence == UNKNOWN).float().mean(1) * RATIO_BANDS).ceil() - 1
-        for band, metric in enumerate(self.band_scores.children()):
-            assert isinstance(metric, MeanLogScore)
-            metric.update(found[bands.clamp(min=0) == band])
+        self.answer_metrics.update(batch.evidence, found, batch.reference)
         return {"answers": answers}
 
     def on_validation_epoch_end(self) -> None:
@@ -143,32 +196,102 @@ class StudentModule(LightningModule):
         self._report("test")
 
     def _report(self, stage: str) -> None:
-        metrics: dict[str, Any] = {
-            "log_score": self.log_score,
-            "gap": self.gap,
-            "answered": self.answered,
-        }
-        for band, metric in enumerate(self.band_scores):
-            metrics[f"log_score_ratio_to_{(band + 1) / RATIO_BANDS:.2f}"] = metric
-        for name, metric in metrics.items():
-            value = metric.compute()
-            metric.reset()
-            if "ratio" not in name or not value.isnan():
-                # Already the same on every rank; the mean only keeps Lightning from warning.
-                shown = name in ("log_score", "gap")
-                self.log(f"{stage}/{name}", value, prog_bar=shown, sync_dist=True)
+        for name, value in self.answer_metrics.finish().items():
+            # Already the same on every rank; the mean only keeps Lightning from warning.
+            self.log(
+                f"{stage}/{name}", value, prog_bar=name in ("log_score", "gap"), sync_dist=True
+            )
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Settings changed for a resumed run win over the stored optimiser's."""
-        settings, before = self.config.training, checkpoint[KEY]["config"]["training"]
-        for optimizer in checkpoint["optimizer_states"]:
-            for group in optimizer["param_groups"]:
-                group["weight_decay"] = settings.weight_decay
-                if settings.learning_rate != before["learning_rate"]:  # else keep the decayed one
-                    group["lr"] = settings.learning_rate
-        for plateau in checkpoint["lr_schedulers"]:
-            plateau.update(factor=settings.plateau_factor, patience=settings.plateau_patience)
+    def config(self) -> dict[str, Any]:
+        """The settings, in the layout of a config file."""
+        ours = {
+            **{name: getattr(self.options, name) for name in SOLVER_OPTIONS},
+            "method": self.method,
+            "student": asdict(self.student.settings),
+            "training": {**asdict(self.settings), "learning_rate": float(self.learning_rate)},
+            "optimizer": spec_of(self._make_optimizer),
+            "lr_scheduler": spec_of(self._make_scheduler),
+            "itself": asdict(self.options.itself),
+            "itself_per_query": asdict(self.options.per_query),
+        }
+        ours["training"]["algorithm"] = (
+            algorithm_spec(type(self), self.hparams) or self.settings.algorithm
+        )
+        return {**self.run_config, **ours}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(checkpoint_entry(self.model, asdict(self.config), self.data_fingerprint))
-        checkpoint["callbacks"].pop("Timer", None)  # a resumed run gets max_time afresh
+        self.require_finite()
+        key = self.CHECKPOINT_HYPER_PARAMS_KEY  # a subclass may have saved more, or a tuner
+        checkpoint[key] = storable(checkpoint.get(key, {}))
+        entry = checkpoints.checkpoint_entry(self.model, self.config(), self._data_fingerprint)
+        checkpoint.update(entry)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        ours = checkpoints.upgraded(checkpoint)
+        checkpoints.require_same_model(self.model, ours)
+        if self._trainer is None or self.trainer.state.fn != "fit":
+            return
+        for key in ("optimizer", "lr_scheduler"):
+            if not is_same_spec(before := ours["config"][key], self.config()[key]):
+                raise InputError(f"cannot resume: its {key} was {before or 'the default'}")
+        self.renew_stored_optimiser(checkpoint, ours["config"]["training"]["learning_rate"])
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: PathLike,
+        map_location: Any = None,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
+        **keywords: Any,
+    ) -> Self:
+        """The module as it was stored, with its model. No code is run that is not passed here.
+
+        Args:
+            checkpoint_path: a checkpoint from any `Trainer`, or from `anympe fit`.
+            map_location: the device to put it on; by default the CPU.
+            strict: False allows weights to be missing or left over.
+            weights_only: has no effect, since a checkpoint is always read as weights only.
+            **keywords: changes to the stored keywords. Pass `network` again if there was one.
+        """
+        stored = checkpoints.read_checkpoint(checkpoint_path, keywords.pop("model", None))
+        saved = stored.content.get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {})
+        if "network" in keywords:
+            keywords["network"] = stored.as_trained(keywords["network"])
+        earlier = {**keywords_from_config(cls, stored.config), **keywords_taken(cls, saved)}
+        module = cls(stored.model, **{**earlier, **keywords})
+        module.run_config, module._data_fingerprint = stored.config, stored.data_fingerprint
+        module.on_load_checkpoint(stored.content)
+        module.take_weights(stored, strict is not False)
+        return module.to(map_location) if isinstance(map_location, str | torch.device) else module
+
+    def take_weights(self, stored: checkpoints.Checkpoint, strict: bool = True) -> None:
+        """Load what the checkpoint has for this module's parts, such as the student."""
+        state = stored.content["state_dict"]
+        for name in [name for name in state if not hasattr(self, name.partition(".")[0])]:
+            del state[name]
+        stored.fill(self, self.student, strict=strict)
+
+    def _warn_of_idle_settings(self) -> None:
+        own, usual = self.config(), {"student": StudentSettings(), "training": TrainingSettings()}
+        own_rate = "lr" in getattr(self._make_optimizer, "keywords", ())
+        for cause, present, section, names in (
+            ("network", self.student.is_custom, "student", ["hidden", "dropout"]),
+            ("optimizer", self._make_optimizer, "training", ["weight_decay"]),
+            ("optimizer's lr", own_rate, "training", ["learning_rate"]),
+            (
+                "lr_scheduler",
+                self._make_scheduler,
+                "training",
+                ["plateau_factor", "plateau_patience"],
+            ),
+        ):
+            for name in names:
+                if present and own[section][name] != getattr(usual[section], name):
+                    warnings.warn(
+                        f"{section}.{name} has no effect beside your {cause}", stacklevel=4
+                    )
+
+
+def _among(section: Any, given: dict[str, Any]) -> dict[str, Any]:
+    return {name: given[name] for name in section.__dataclass_fields__ if name in given}

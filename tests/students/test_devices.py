@@ -1,18 +1,22 @@
 """On the meta device a stray CPU tensor, or any read of a value by the host, raises."""
 
+from functools import partial
+
 import pytest
 import torch
 
 from anympe_lightning.config.merging import file_layer
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings, StudentSettings
 from anympe_lightning.core.variables import Variables
-from anympe_lightning.runs import stages as runs
+from anympe_lightning.runs.configure import configure
 from anympe_lightning.students.devices import rows_within
 from anympe_lightning.students.itself import TunedNetwork, anneal_logits
+from anympe_lightning.students.layers import bytes_a_row
 from anympe_lightning.students.student import Student
 from anympe_lightning.training.labels import LabelDatabase
 from anympe_lightning.training.packing import packed_width, unpack
 from tests.models.test_neural_models import random_made
+from tests.students.toy_network import Backwards
 from tests.training.runs import KNOWN, fit_words, stored
 from tests.truth import grid, random_circuit, random_network
 
@@ -28,11 +32,11 @@ def test_a_guide_step_stays_on_the_device_and_never_waits_for_it(known, monkeypa
     teacher = TunedNetwork(student, batch, student.features(batch), ItselfSettings(steps=2))
     best = anneal_logits(batch, teacher.logits, teacher.run(), PerQuerySettings(steps=2))
     database, ids = (
-        LabelDatabase(9, known.model.variables).to("meta"),
+        LabelDatabase(known.model.variables, 9).to("meta"),
         torch.arange(4, device="meta"),
     )
-    database.offer(ids, best.rows, best.log_score)
-    assert database.lookup(ids).shape == batch.evidence.shape
+    database.store(ids, best.rows, best.log_score)
+    assert database.recall(ids, batch)[0].shape == batch.evidence.shape
     assert best.log_score.is_meta
     assert best.log_score.dtype == torch.float64
 
@@ -46,6 +50,17 @@ def test_batches_shrink_with_the_memory_and_the_model():
         > rows_within(large, 8192, 2**29)
     )
     assert rows_within(large, 8192, 0) == 1
+
+
+def test_the_memory_estimate_follows_any_network():
+    def student(tokens):
+        return Student(
+            grid(3), StudentSettings(), network=partial(Backwards, width=64, tokens=tokens)
+        )
+
+    assert rows_within(student(4), 8192, 2**30) >= 8 * rows_within(student(256), 8192, 2**30)
+    layers = torch.nn.Sequential(torch.nn.Linear(10, 100), torch.nn.Tanh())
+    assert bytes_a_row(layers, torch.zeros(1, 10)) == 4 * (10 + 100)
 
 
 def test_mixed_precision_still_learns_and_keeps_exact_scores(run, tmp_path):
@@ -68,8 +83,8 @@ def test_mixed_precision_still_learns_and_keeps_exact_scores(run, tmp_path):
 
 
 def test_a_million_labels_of_ad_fit_in_a_gigabyte():
-    database = LabelDatabase(1000, Variables([2] * 1556))
-    labels = sum(buffer.nbytes for buffer in database.buffers())
+    database = LabelDatabase(Variables([2] * 1556), 1000)
+    labels = sum(buffer.nbytes for buffer in database.state_dict().values())
     assert 1000 * (labels + 1000 * packed_width(1556, 2)) < 0.6e9
 
 
@@ -77,7 +92,7 @@ def test_the_hardware_presets_stack(monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS_PER_NODE", "4")
     monkeypatch.setenv("SLURM_NNODES", "3")
     names = "guide", "hardware/a40", "hardware/all_gpus", "hardware/slurm"
-    trainer = runs.configure([file_layer(f"configs/{name}.yaml") for name in names], None)[
+    trainer = configure([file_layer(f"configs/{name}.yaml") for name in names], None)[
         0
     ].config.trainer
     assert (trainer["accelerator"], trainer["devices"], trainer["num_nodes"]) == ("cuda", 4, 3)

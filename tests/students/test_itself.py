@@ -11,6 +11,7 @@ from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.students.itself import TunedNetwork
 from anympe_lightning.students.student import Student
+from tests.students.toy_network import Backwards
 from tests.truth import grid
 
 MODEL = grid(6)
@@ -55,6 +56,20 @@ def test_only_the_top_layers_are_tuned():
     (output,) = network.layers
     assert output.weight.shape == student.layers[-1].weight.shape
     assert not torch.equal(output.weight, student.layers[-1].weight)
+
+
+@pytest.mark.parametrize(
+    ("layers", "parts"), [(1, {"head"}), (3, {"head", "block.norm2", "block.linear2"})]
+)
+def test_the_top_layers_of_any_network_are_those_used_last(layers, parts):
+    student = Student(MODEL, StudentSettings(feature_rounds=0, output_rounds=0), network=Backwards)
+    batch, before = student.batch(torch.tensor(EVIDENCE[:16])), student.layers.state_dict()
+    network = TunedNetwork(
+        student, batch, student.features(batch), ItselfSettings(3, layers=layers)
+    )
+    network.run()
+    after = network.layers.state_dict()
+    assert {n.rpartition(".")[0] for n in after if not torch.equal(after[n], before[n])} == parts
 
 
 def test_it_stops_once_the_loss_settles_and_its_best_never_falls():

@@ -6,7 +6,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from anympe_lightning.callbacks import dashboard, workspace
 from anympe_lightning.config.merging import file_layer, flag_layers
-from anympe_lightning.runs import stages as runs
+from anympe_lightning.runs.configure import configure
 from tests.benchmark.test_benchmark import SMALL
 from tests.training.runs import fit_words, write_queries
 from tests.truth import ROOT
@@ -77,6 +77,6 @@ def test_the_sweep_sets_real_settings_and_the_dashboard_builds(monkeypatch):
     sweep = yaml.safe_load((ROOT / "callbacks/sweep.yaml").read_text())
     files = [word.split("=")[1] for word in sweep["command"] if word.startswith("--config")]
     flags = flag_layers([f"--{name}=0.25" for name in sweep["parameters"]])
-    config = runs.configure([*map(file_layer, files), *flags], None)[0].config
+    config = configure([*map(file_layer, files), *flags], None)[0].config
     assert (config.run_dir, config.training.teacher.alpha) == ("runs/sweep/abc", 0.25)
     assert len(workspace.build_workspace("team", "anympe").sections) == len(workspace.SECTIONS) + 1

@@ -6,15 +6,14 @@ import torch
 from hypothesis import given
 
 from anympe_lightning.core.variables import Variables
-from anympe_lightning.runs.config import DataSettings
-from anympe_lightning.training.data import QueryData
+from anympe_lightning.training.data import QueryDataModule
 from anympe_lightning.training.labels import LabelDatabase
 from anympe_lightning.training.packing import pack, unpack
 from tests.truth import grid, seeds
 
 
 def unknown_cells(**settings):
-    data = QueryData(grid(5), DataSettings(samples=300, **settings), seed=1)
+    data = QueryDataModule(grid(5), samples=300, seed=1, **settings)
     unknown = data.training_batch(np.arange(300)).evidence.numpy() < 0
     assert ((data.training_batch(np.array([7, 3])).evidence.numpy() < 0) == unknown[[7, 3]]).all()
     return unknown
@@ -30,14 +29,14 @@ def test_masks_have_one_ratio_a_range_or_a_fixed_partition():
 
 @pytest.mark.parametrize("ranks", [1, 3, 7])
 def test_ranks_cover_every_query_in_equal_steps(ranks):
-    data = QueryData(grid(3), DataSettings(samples=50, held_out_samples=9, batch_size=4), seed=0)
+    data = QueryDataModule(grid(3), samples=50, held_out_samples=9, batch_size=4)
     ids, shapes, held_out = [], set(), 0
     for rank in range(ranks):
         data.trainer = SimpleNamespace(global_rank=rank, world_size=ranks)
         batches, held = list(data.train_dataloader()), data.val_dataloader()
         ids += [int(i) for batch in batches for i in batch.ids]
         shapes.add((len(held), *(len(batch.ids) for batch in batches)))
-        held_out += sum(map(len, held.parts))
+        held_out += sum(len(batch.evidence) for batch in held)
     assert (set(ids), len(shapes), held_out) == (set(range(50)), 1, 9)
 
 
@@ -50,17 +49,14 @@ def test_packing_loses_nothing(seed):
 
 
 @given(seed=seeds)
-def test_the_database_keeps_the_best_offer_for_each_id(seed):
-    rng, database, best = np.random.default_rng(seed), LabelDatabase(6, Variables([5] * 3)), {}
+def test_the_database_keeps_the_best_row_of_a_repeated_id(seed):
+    rng, database, kept = np.random.default_rng(seed), LabelDatabase(Variables([5] * 3), 6), {}
     for _ in range(4):
-        ids, rows, scores = (
-            rng.integers(6, size=8),
-            rng.integers(5, size=(8, 3)),
-            rng.normal(size=8),
-        )
-        database.offer(*map(torch.tensor, (ids, rows, scores)))
-        for name, row, score in zip(ids, rows.tolist(), scores, strict=True):
-            best[name] = max(best.get(name, (-np.inf, [])), (score, row))
-    for name, (score, row) in best.items():
+        ids, rows = rng.integers(6, size=8), rng.integers(5, size=(8, 3))
+        scores = rng.normal(size=8)
+        database.store(*map(torch.tensor, (ids, rows, scores)))
+        for place in scores.argsort():
+            kept[ids[place]] = scores[place], rows[place].tolist()
+    for name, (score, row) in kept.items():
         assert database.log_score[name] == score
-        assert database.lookup(torch.tensor([name])).tolist() == [row]
+        assert unpack(database.labels, 3)[name].tolist() == row

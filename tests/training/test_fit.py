@@ -6,7 +6,8 @@ import torch
 from anympe_lightning import Predictor
 from anympe_lightning.config.merging import file_layer, flag_layers
 from anympe_lightning.config.settings import StudentSettings
-from anympe_lightning.runs import stages as runs
+from anympe_lightning.runs.configure import configure
+from anympe_lightning.runs.fit import evaluate
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.students.student import Student
@@ -32,7 +33,7 @@ def test_a_run_leaves_its_config_and_metrics(trained):
     metrics = pd.read_csv(trained / "metrics.csv")
     assert metrics["val/gap"].count() == metrics["train/epoch_loss"].count() == 4
     assert metrics["train/labels_improved"].dropna().iloc[0] == 1
-    merged, _ = runs.configure([file_layer(str(trained / "config.yaml"))], None)
+    merged, _ = configure([file_layer(str(trained / "config.yaml"))], None)
     assert merged.config.student.hidden == [32]
 
 
@@ -77,9 +78,7 @@ def test_validate_and_test_report_the_true_mean_and_gap(trained, tmp_path):
     best = np.array([KNOWN.best(query) for query in queries])
     for stage, split, prefix in (("validate", "validation", "val"), ("test", "test", "test")):
         words = [f"--data.{split}", str(tmp_path / "queries.csv"), "--method", "single_pass"]
-        metrics = runs.evaluate(
-            stage, flag_layers([*words, "--trainer.accelerator=cpu"]), str(ckpt)
-        )
+        metrics = evaluate(stage, flag_layers([*words, "--trainer.accelerator=cpu"]), str(ckpt))
         assert metrics[f"{prefix}/log_score"] == pytest.approx(found.mean())
         assert metrics[f"{prefix}/gap"] == pytest.approx(np.mean((best - found) / -best), abs=2e-3)
 
@@ -87,7 +86,7 @@ def test_validate_and_test_report_the_true_mean_and_gap(trained, tmp_path):
 def test_flags_beat_files_which_beat_the_checkpoint(trained, tmp_path):
     (tmp_path / "later.yaml").write_text("itself: {steps: 7, alpha: 2}")
     layers = [file_layer(str(tmp_path / "later.yaml")), *flag_layers(["--itself.alpha=3"])]
-    config = runs.configure(layers, str(trained / "checkpoints/last.ckpt"))[0].config
+    config = configure(layers, str(trained / "checkpoints/last.ckpt"))[0].config
     assert (config.data.samples, config.itself.steps, config.itself.alpha) == (128, 7, 3)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
+from anympe_lightning.runs import answer_writer
 from anympe_lightning.runs.job import AnswerJob
 from anympe_lightning.training.student_module import StudentModule
 from tests.training.runs import (
@@ -83,8 +84,8 @@ def test_damaged_weights_and_another_model_are_refused(refused, trained, tmp_pat
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        ("gradient_clip_val", 1),
-        ("accumulate_grad_batches", 2),
+        ("gradient_clip_val", "much"),
+        ("precision", "bf16-true"),
         ("val_check_interval", 100),
         ("max_epochs", 1.5),
         ("max_time", 240),
@@ -153,7 +154,7 @@ def test_overlapping_the_search_with_the_next_batch_changes_no_answer(
     write_queries(tmp_path, 35)
     flags = "--method", "hill_climb", "--start", "single_pass", "--predict_batch_size", 10
     run(*predict_words(trained, tmp_path, "plain.csv"), *flags)
-    monkeypatch.setattr(StudentModule, "overlaps", True)
+    monkeypatch.setattr(answer_writer, "overlaps", lambda module: True)
     run(*predict_words(trained, tmp_path, "overlapped.csv"), *flags)
     assert (tmp_path / "plain.csv").read_text() == (tmp_path / "overlapped.csv").read_text()
 

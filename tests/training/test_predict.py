@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from anympe_lightning import Predictor
-from anympe_lightning.runs.config import DataSettings
-from anympe_lightning.training.data import QueryData
+from anympe_lightning.training.data import QueryDataModule
 from anympe_lightning.training.packing import unpack
 from tests.training.runs import (
     KNOWN,
@@ -43,9 +42,7 @@ def test_two_processes_train_one_database_and_answer_as_one_does(run, tmp_path):
     state = stored(tmp_path / "run")["state_dict"]
     labels = unpack(state["database.labels"], 7).numpy()
     np.testing.assert_allclose(KNOWN.model.log_score(labels), state["database.log_score"])
-    evidence = QueryData(KNOWN.model, DataSettings(samples=101), 0).training_batch(np.arange(101))[
-        1
-    ]
+    evidence = QueryDataModule(KNOWN.model, samples=101).training_batch(np.arange(101))[1]
     assert ((evidence < 0) | (evidence == torch.tensor(labels))).all()
 
     write_queries(tmp_path, 2100)

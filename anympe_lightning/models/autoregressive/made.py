@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.variables import Variables
+from anympe_lightning.core.variables import Variables, one_hot
 from anympe_lightning.models.torch_module import ModuleModel, stored_weights
 
 HIDDEN = (512, 1024)
@@ -24,7 +24,7 @@ class MadeNetwork(nn.Module):
     def __init__(self, variables: Variables, hidden: Sequence[int] = HIDDEN) -> None:
         super().__init__()
         self.variables, count = variables, len(variables)
-        later_state = np.setdiff1d(np.arange(variables.total_states), variables.offsets)
+        later_state = np.flatnonzero(variables.states)
         owner = torch.tensor(variables.owners[later_state])
         self.register_buffer("later_state", torch.tensor(later_state), persistent=False)
         self.register_buffer("owner", owner, persistent=False)
@@ -83,7 +83,9 @@ class MadeNetwork(nn.Module):
             )
             logits[:, 1:] += values[0] @ self.direct[own].T
             rows[:, variable] = torch.multinomial(logits.softmax(1), 1)[:, 0]
-            values[0][:, own] = (rows[:, variable, None] == torch.arange(1, len(own) + 1)).float()
+            values[0][:, own] = one_hot(
+                rows, self.owner[own], torch.arange(1, len(own) + 1)
+            ).float()
         return rows
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anympe_lightning.models.circuit.kernels import GRADIENT_EXPONENT, LOG_2
-from anympe_lightning.models.circuit.model import Circuit
-from anympe_lightning.models.relaxation import TwoPathRelaxation
+from anympe_lightning.core.variables import one_hot
+from anympe_lightning.models.circuit.kernels import GRADIENT_EXPONENT, LOG_2, CircuitArrays
+from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation
 from anympe_lightning.runtime.compiled import Array
 
 
@@ -22,10 +22,9 @@ class Graph(NamedTuple):
     level_is_sum: Array
 
 
-def layered_graph(circuit: Circuit) -> Graph:
-    c = circuit.arrays
+def layered_graph(c: CircuitArrays, depths: Array) -> Graph:
     terms, nodes = len(c.term_variable), np.arange(len(c.is_sum))
-    key = 2 * circuit.depths + c.is_sum
+    key = 2 * depths + c.is_sum
     vertex = terms + np.argsort(np.argsort(key, kind="stable"))
     keys, counts = np.unique(key, return_counts=True)
     parent = vertex[
@@ -59,12 +58,12 @@ class CircuitRelaxation(TwoPathRelaxation):
     entry_term: Tensor
     entry_state: Tensor
     entry_value: Tensor
-    state_variable: Tensor
-    state_index: Tensor
+    owners: Tensor
+    states: Tensor
 
-    def __init__(self, circuit: Circuit) -> None:
-        super().__init__(circuit, circuit.value_and_gradient)
-        c, graph, owners = circuit.arrays, layered_graph(circuit), circuit.variables.owners
+    def __init__(self, kernels: CpuKernels, c: CircuitArrays, depths: Array) -> None:
+        super().__init__(kernels)
+        graph = layered_graph(c, depths)
         by_child = np.argsort(graph.child, kind="stable")
         entry_term = np.repeat(np.arange(len(c.term_variable)), np.diff(c.value_start))
         entry_place = np.arange(len(c.values)) - c.value_start[entry_term]
@@ -77,8 +76,8 @@ class CircuitRelaxation(TwoPathRelaxation):
             entry_term=entry_term,
             entry_state=c.offsets[c.term_variable[entry_term]] + entry_place,
             entry_value=c.values[:, None],
-            state_variable=owners,
-            state_index=np.arange(len(owners)) - c.offsets[owners],
+            owners=kernels.variables.owners,
+            states=kernels.variables.states,
         )
         self.row_bytes = 8 * (3 * len(c.values) + 8 * len(graph.child))
         self.log_zero = c.zero_exponent * LOG_2
@@ -92,8 +91,7 @@ class CircuitRelaxation(TwoPathRelaxation):
         return self.value_and_gradient(probabilities)[1].clamp_(min=1e-30).log_()
 
     def layered_log_score(self, rows: Tensor) -> Tensor:
-        cells = rows[:, self.state_variable]
-        root = self._upward((cells == self.state_index) | (cells < 0))[-1]
+        root = self._upward(one_hot(rows, self.owners, self.states, sum_unknown=True))[-1]
         return root.masked_fill(root < self.log_zero / 2, -torch.inf)
 
     def layered_value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:

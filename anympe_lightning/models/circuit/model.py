@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from anympe_lightning.core.variables import Variables
+from anympe_lightning.core.variables import Variables, one_hot
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit import kernels
 from anympe_lightning.runtime.compiled import Array
@@ -70,9 +70,8 @@ class Circuit(Model):
 
     def marginals(self, rows: Array) -> Array:
         """[rows, total states] probabilities of each state given a row's non-negative cells."""
-        owners = self.variables.owners
-        cells, states = rows[:, owners], np.arange(len(owners)) - self.variables.offsets[owners]
-        allowed = ((cells < 0) | (cells == states)).astype(np.float64, order="C")
+        allowed = one_hot(rows, self.variables.owners, self.variables.states, sum_unknown=True)
+        allowed = allowed.astype(np.float64, order="C")
         return allowed * self.value_and_gradient(allowed)[1]
 
     def sample(self, count: int, seed: int = 0) -> Array:
@@ -83,7 +82,7 @@ class Circuit(Model):
     def relaxation(self) -> "Relaxation":
         from anympe_lightning.models.circuit.layered import CircuitRelaxation
 
-        return CircuitRelaxation(self)
+        return CircuitRelaxation(self, self.arrays, self.depths)
 
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self.arrays, name) for name in _STORED}

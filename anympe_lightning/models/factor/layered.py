@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anympe_lightning.models.factor.model import FactorNetwork
+from anympe_lightning.models.factor.kernels import Tables
 from anympe_lightning.models.factor.tables import table_cells
-from anympe_lightning.models.relaxation import TwoPathRelaxation
+from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation
 
 CHUNK_ELEMENTS = 2**26  # bounds the [arity, cells, rows] tensors of a large network
 
@@ -20,9 +20,8 @@ class FactorRelaxation(TwoPathRelaxation):
     table_start: Tensor
     log_values: Tensor
 
-    def __init__(self, network: FactorNetwork) -> None:
-        super().__init__(network, network.value_and_gradient)
-        tables = network.tables
+    def __init__(self, kernels: CpuKernels, tables: Tables, softened: Tables) -> None:
+        super().__init__(kernels)
         arities = np.diff(tables.scope_start)
         self.keep(
             scope_factor=np.repeat(np.arange(len(arities)), arities),
@@ -34,7 +33,7 @@ class FactorRelaxation(TwoPathRelaxation):
         self.row_bytes = 8 * (4 * len(tables.scope_variable) + 8 * min(len(tables.values), 2**17))
         self.arities = np.unique(arities).tolist()
         for arity in self.arities:
-            states, values = table_cells(network.softened, arity)
+            states, values = table_cells(softened, arity)
             self.keep(**{f"states_{arity}": states, f"values_{arity}": values[:, None]})
 
     def layered_log_score(self, rows: Tensor) -> Tensor:

@@ -90,7 +90,7 @@ class FactorNetwork(Model):
     def relaxation(self) -> "Relaxation":
         from anympe_lightning.models.factor.layered import FactorRelaxation
 
-        return FactorRelaxation(self)
+        return FactorRelaxation(self, self.tables, self.softened)
 
     def _parameters(self) -> dict[str, Any]:
         return {"scopes": self.scopes, "log_values": self.tables.values}

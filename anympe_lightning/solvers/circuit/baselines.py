@@ -47,6 +47,6 @@ def seq(model: Model, evidence: Array, options: Options) -> Answers:
 def _likeliest(circuit: Circuit, rows: Array) -> Array:
     variables = circuit.variables
     owners, firsts = variables.owners, variables.offsets[:-1]
-    marginals, states = circuit.marginals(rows), np.arange(len(owners)) - firsts[owners]
+    marginals = circuit.marginals(rows)
     is_best = marginals >= np.maximum.reduceat(marginals, firsts, 1)[:, owners]
-    return np.maximum.reduceat(is_best * states, firsts, 1).astype(np.int16)
+    return np.maximum.reduceat(is_best * variables.states, firsts, 1).astype(np.int16)

@@ -1,0 +1,69 @@
+"""Batches for each stage, dealt to the ranks so that none waits for a step that others lack."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, DistributedSampler
+
+from anympe_lightning.models.base import Model
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.options import Options
+
+
+class Shard(NamedTuple):
+    rank: int = 0
+    ranks: int = 1
+
+
+class TrainingBatch(NamedTuple):
+    ids: Tensor  # [rows] each query's place in the dataset
+    evidence: Tensor  # [rows, variables]
+
+
+class HeldOutBatch(NamedTuple):
+    evidence: Tensor  # [rows, variables]
+    reference: Tensor  # [rows] the scores that `auto` finds with no student
+
+
+def loader(dataset: Any, shard: Shard, seed: int | None = None, **arguments: Any) -> DataLoader:
+    """With a `seed`, the order is shuffled by it and the epoch."""
+    order: Any = DistributedSampler(dataset, shard.ranks, shard.rank, seed is not None, seed or 0)
+    # Its own generator, or each pass would draw from the one that dropout uses.
+    return DataLoader(dataset, sampler=order, generator=torch.Generator(), **arguments)
+
+
+class HeldOutBatches:
+    """Whole batches, padded with empty ones to a multiple of the ranks so no row counts twice."""
+
+    def __init__(self, model: Model, evidence: Array, size: int, ranks: int) -> None:
+        rounds = max(1, -(-len(evidence) // (size * ranks)))
+        self.parts = [
+            evidence[start : start + size] for start in range(0, rounds * ranks * size, size)
+        ]
+        self._model = model
+        self._references: dict[int, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, index: int) -> HeldOutBatch:
+        part = self.parts[index]
+        if index not in self._references:
+            self._references[index] = run_method("auto", self._model, part, Options()).log_score
+        return HeldOutBatch(torch.tensor(part), torch.tensor(self._references[index]))
+
+
+class DealtBatches:
+    """Every `ranks`-th batch of a stream. A rank with none gets an empty one, to meet the others."""
+
+    def __init__(self, read: Callable[[], Iterator[Array]], shard: Shard, width: int) -> None:
+        self._read, self._shard, self._width = read, shard, width
+
+    def __iter__(self) -> Iterator[Array]:
+        ours = islice(self._read(), self._shard.rank, None, self._shard.ranks)
+        return chain([next(ours, np.empty((0, self._width), np.int16))], ours)
