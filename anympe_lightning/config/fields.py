@@ -54,7 +54,7 @@ def checked(section: Section, prefix: str = "") -> Section:
         if "range" in entry.metadata and not (value is None and _may_be_none(entry.type)):
             if entry.type == list[int] and not isinstance(value, list):
                 raise SettingError(key, f"expected a list of whole numbers, found {value!r}")
-            number = partial(_number, key, entry.type, *entry.metadata["range"])
+            number = partial(_number, key, entry.type, entry.metadata["range"])
             setattr(
                 section,
                 entry.name,
@@ -71,7 +71,8 @@ def _may_be_none(kind: Any) -> bool:
     return kind is Any or type(None) in getattr(kind, "__args__", ())
 
 
-def _number(key: str, kind: Any, least: float, most: float, value: Any) -> Any:
+def _number(key: str, kind: Any, limits: tuple[float, float], value: Any) -> Any:
+    least, most = limits
     if isinstance(value, bool) or not (isinstance(value, Real) and least <= float(value) <= most):
         span = f"from {least} " + ("up" if most >= UNBOUNDED else f"to {most}")
         raise SettingError(key, f"expected a number {span}, found {value!r}")

@@ -123,6 +123,7 @@ class QueryDataModule(LightningDataModule):
             key: self._names(given[key]) for key in ("sum_out", "map_variables")
         }
         more = {"predict": files["predict"], "predict_batch_size": predict_batch_size}
+        self.save_hyperparameters("seed")  # and the rest as plain values, with no rows:
         self.hparams.update(storable({**asdict(self.settings), **more, **self._marginal_map}))
         self.ratios = ratio_range(self.settings.query_ratio)
         self.partition = self._partition()
@@ -236,7 +237,8 @@ class QueryDataModule(LightningDataModule):
         return int(self.trainer.strategy.all_gather(fitting).min())
 
     def _chunks(self, split: str, size: int = CHUNK) -> Iterator[Array]:
-        source, variables = self.sources[split], self.model.variables
+        source: Any = self.sources[split]
+        variables = self.model.variables
         if isinstance(source, str | os.PathLike) and source:
             path = resolve_rows(source, _DATASET_SPLITS[split])
             batches = query_batches(path, variables, size, self.settings.id_columns)

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any, Self
 
 import torch
+from lightning.fabric.utilities import AttributeDict
 from torch import Tensor
 
 from anympe_lightning.api import Predictor
@@ -107,7 +108,7 @@ class StudentModule(LessonModule):
         training = changed(TrainingSettings(), _among(TrainingSettings, given))
         super().__init__(training, solving.seed, optimizer, lr_scheduler)
         self.save_hyperparameters(ignore=["model", "network", "optimizer", "lr_scheduler"])
-        self._hparams = type(self.hparams)(storable({**self.hparams, "seed": seed}))
+        self._hparams = AttributeDict(storable({**self.hparams, "seed": seed}))
         self.model, self.method = require_model(model), method
         if method is not None:
             find_solver(method)
