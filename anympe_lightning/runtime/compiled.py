@@ -7,16 +7,22 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 import numpy.typing as npt
+from numba.extending import register_jitable
 
 Array: TypeAlias = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-# Numba compiles a kernel again for each literal or narrower argument that is not wrapped in these.
+# Numba compiles a kernel again for each literal or narrower argument that is not wrapped in this.
 as_int = cast(Callable[[Any], int], np.int64)
 as_bool = cast(Callable[[Any], bool], np.bool_)
 
-_jit: Any = partial(numba.njit, nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
+_jit: Any = partial(numba.njit, nogil=True, cache=True, **_OPTIONS)
 
 
 def kernel(function: Function) -> Function:
@@ -27,6 +33,22 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A kernel that allocates nothing. It counts no references, which in inner loops costs 10x."""
     return _jit(_nrt=False, forceinline=True)(function)
+
+
+def inner(function: Function) -> Function:
+    """A helper for kernels only, which compiles faster for having no entry from Python.
+
+    Python that calls it runs it uncompiled. Literal arguments need no `as_int`.
+    """
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A few lines that allocate, pasted into the kernel that calls them.
+
+    Each level of calls compiles all that lies below it once more, and this adds no level.
+    """
+    return _jit(inline="always")(function)
 
 
 @helper
@@ -48,7 +70,7 @@ def new_stream(seed: int, key: int) -> Array:
 @kernel
 def row_stream(seed: int, row: Array) -> Array:
     """A stream keyed by a query's cells, so that its answer does not depend on its batch."""
-    stream = new_stream(seed, 0)
+    stream = new_stream(seed, as_int(0))
     for cell in row:
         stream[0] = scramble(stream[0] + np.uint64(cell + 3))
     return stream

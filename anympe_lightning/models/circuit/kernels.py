@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from anympe_lightning.runtime.compiled import Array, draw, helper, kernel, new_stream
+from anympe_lightning.runtime.compiled import Array, draw, inner, kernel, new_stream
 
 LANES = 64
 TERM_RANGE = 1e18  # terms that share a node lie within [1 / TERM_RANGE, TERM_RANGE] ...
@@ -60,19 +60,19 @@ def _from_bits(context: Any, bits: Any = None) -> Any:
     return _reinterpret(types.int64, types.float64)
 
 
-@helper
+@inner
 def _power_of_two(exponent: int) -> float:
     return _from_bits((max(exponent, -1023) + 1023) << 52)
 
 
-@helper
+@inner
 def _split(value: float) -> tuple[float, int]:
     """A mantissa in [1, 2) and an exponent. Unlike frexp, this vectorises."""
     bits: int = _bits(value)
     return _from_bits((bits & ((1 << 52) - 1)) | (1023 << 52)), (bits >> 52) - 1023
 
 
-@helper
+@inner
 def is_lone_term(c: CircuitArrays, node: int) -> bool:
     return (
         c.term_start[node + 1] - c.term_start[node] == 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anympe_lightning.models.factor.kernels import Tables, table_index
-from anympe_lightning.runtime.compiled import Array, as_int, draw, helper, kernel, uniform
+from anympe_lightning.runtime.compiled import Array, as_int, draw, inner, kernel, uniform
 
 NEGLIGIBLE = 20.0  # a state this far below the best, in log odds, is never drawn
 
@@ -29,7 +29,7 @@ def start_chain(t: Tables, row: Array) -> Chain:
     return Chain(row, cells, field)
 
 
-@helper
+@inner
 def move(t: Tables, chain: Chain, variable: int, state: int) -> None:
     row, cells, field = chain
     for touch in range(t.touch_start[variable], t.touch_start[variable + 1]):
@@ -48,7 +48,7 @@ def move(t: Tables, chain: Chain, variable: int, state: int) -> None:
 @kernel
 def run_chain(t: Tables, row: Array, free: Array, temperatures: Array, stream: Array) -> None:
     """Resample each free variable of `row` once for each temperature."""
-    chain, weights = start_chain(t, row), np.empty(t.sizes.max())
+    chain, weights = start_chain(t, row), np.empty(t.offsets[-1])
     field = chain.field
     for temperature in temperatures:
         coldness = 1.0 / temperature

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.runtime.compiled import Array, helper, kernel
+from anympe_lightning.runtime.compiled import Array, helper, inner, kernel
 
 LANES = 32
 UNROLL = 4
@@ -43,7 +43,7 @@ class Polynomial(NamedTuple):
     large_factors: Array
 
 
-@helper
+@inner
 def table_index(t: Tables, factor: int, row: Array) -> int:
     index = t.table_start[factor]
     for slot in range(t.scope_start[factor], t.scope_start[factor + 1]):

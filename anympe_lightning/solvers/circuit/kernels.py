@@ -6,10 +6,9 @@ from anympe_lightning.core.answers import ROUNDING
 from anympe_lightning.models.circuit.kernels import CircuitArrays
 from anympe_lightning.runtime.compiled import (
     Array,
-    as_bool,
     as_int,
     below,
-    helper,
+    inner,
     kernel,
     row_stream,
     uniform,
@@ -21,24 +20,24 @@ RESTART_NOISE = 12.0  # the widest shake of a log weight
 UNDERFLOW = 1e-280
 
 
-@kernel
+@inner
 def _evaluate(c: CircuitArrays, tree: Tree, w: Work, with_ratios: bool, stream: Array) -> float:
     passes.load_terms(c, tree, w)
-    value = passes.upward(c, w, as_bool(False), 0.0, stream)
+    value = passes.upward(c, w, False, 0.0, stream)
     if with_ratios:
         passes.downward(c, tree, w)
     return value
 
 
-@kernel
+@inner
 def _best_trees(
     c: CircuitArrays, tree: Tree, w: Work, rows: Array, noise: float, stream: Array
 ) -> None:
     """Fill each row by max-product, under weights shaken by up to `noise`."""
-    w.allowed[:] = True
+    passes.allow_all(w)
     passes.load_terms(c, tree, w)
     for row in rows:
-        passes.upward(c, w, as_bool(True), noise * uniform(stream), stream)
+        passes.upward(c, w, True, noise * uniform(stream), stream)
         passes.trace(c, w, row)
 
 
@@ -46,10 +45,10 @@ def _best_trees(
 def max_product(c: CircuitArrays, tree: Tree, rows: Array) -> None:
     for index in range(len(rows)):
         w = passes.prepare(c, tree, rows[index])
-        _best_trees(c, tree, w, rows[index : index + 1], 0.0, row_stream(0, rows[index]))
+        _best_trees(c, tree, w, rows[index : index + 1], 0.0, row_stream(as_int(0), rows[index]))
 
 
-@helper
+@inner
 def _copy(w: Work, source: Array, target: Array) -> None:
     for variable in w.free:
         target[variable] = source[variable]
@@ -66,7 +65,7 @@ def climb(
     """
     for _ in range(steps):
         passes.allow_only(c, w, row)
-        score = _evaluate(c, tree, w, as_bool(True), stream)
+        score = _evaluate(c, tree, w, True, stream)
         if score > top:
             top = score
             _copy(w, row, best)
@@ -103,7 +102,7 @@ def restart(
             rows[index, variable] = best[variable]
     _best_trees(c, tree, w, rows, noise, stream)
     for index in range(count):
-        keys[index], is_new = row_stream(0, rows[index])[0], True
+        keys[index], is_new = row_stream(as_int(0), rows[index])[0], True
         for earlier in range(index):
             is_new &= keys[earlier] != keys[index]
         if is_new:
@@ -111,7 +110,7 @@ def restart(
     return top
 
 
-@helper
+@inner
 def _forward_check(
     c: CircuitArrays, w: Work, threshold: float, guess: Array, trail: Array, length: int
 ) -> tuple[int, int, float, float]:
@@ -152,10 +151,10 @@ def branch_and_bound(
     trail, length, depth = np.empty(states, np.int64), 0, 0
     marks, taken, bounds = np.empty(states, np.int64), np.empty(states, np.int64), np.empty(states)
     guess, saved = best.copy(), np.empty(states, np.bool_)
-    w.allowed[:] = True
+    passes.allow_all(w)
     current = np.inf
     for _ in range(budget):
-        value = _evaluate(c, tree, w, as_bool(True), stream)
+        value = _evaluate(c, tree, w, True, stream)
         current, enough = (
             min(current, value),
             max(top + 0.5 * ROUNDING * (1 + abs(top)), impossible),
@@ -169,7 +168,7 @@ def branch_and_bound(
                 for state in range(states):
                     saved[state] = w.allowed[state]
                 passes.allow_only(c, w, guess)
-                score = _evaluate(c, tree, w, as_bool(False), stream)
+                score = _evaluate(c, tree, w, False, stream)
                 for state in range(states):
                     w.allowed[state] = saved[state]
                 if score > top:
@@ -203,9 +202,12 @@ def branch_and_bound(
 @kernel
 def prove_each(c: CircuitArrays, tree: Tree, rows: Array, budget: int) -> None:
     """Fill the rows whose optimum max-product, a climb and a short search can prove."""
-    for row in rows:
-        w, best, stream = passes.prepare(c, tree, row), row.copy(), row_stream(0, row)
-        score = restart(c, tree, w, best, -np.inf, as_int(1), 0.0, stream)
+    starts = rows.copy()
+    for index in range(len(rows)):
+        row = rows[index]
+        w, best, stream = passes.prepare(c, tree, row), row.copy(), row_stream(as_int(0), row)
+        _best_trees(c, tree, w, starts[index : index + 1], 0.0, stream)
+        score = climb(c, tree, w, starts[index], best, -np.inf, len(row) + 1, 0.0, stream)
         score, bound = branch_and_bound(c, tree, w, best, score, budget, stream)
         if score >= bound:
             _copy(w, best, row)

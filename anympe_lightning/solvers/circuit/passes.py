@@ -10,7 +10,7 @@ import numpy as np
 
 from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.circuit.kernels import LOG_2, CircuitArrays
-from anympe_lightning.runtime.compiled import Array, helper, kernel, uniform
+from anympe_lightning.runtime.compiled import Array, inner, kernel, uniform
 
 NEGLIGIBLE = -45.0  # below rounding, even added up over many children
 
@@ -38,7 +38,7 @@ class Work(NamedTuple):
     ratio: Array  # [states], the bound with one variable set, over the bound
 
 
-@helper
+@inner
 def log_zero(c: CircuitArrays) -> float:
     return c.zero_exponent * LOG_2
 
@@ -50,24 +50,34 @@ def prepare(c: CircuitArrays, tree: Tree, query: Array) -> Work:
     for variable in range(len(query)):
         free[count] = variable
         count += query[variable] == UNKNOWN
-    flags, reals = np.zeros((4, nodes), np.bool_), np.zeros((4, nodes))
     w = Work(
-        free[:count], np.ones(states, np.bool_), flags[0], flags[1],
-        reals[0], reals[1], reals[2], reals[3],
-        np.empty(nodes, np.int64), np.empty(nodes + 1, np.int64),
-        np.empty(terms, np.int64), np.empty(terms, np.int64), np.empty(states),
-    )  # fmt: skip
-    _settle(c, tree, query, w, flags[2], flags[3])
+        free=free[:count],
+        allowed=np.empty(states, np.bool_),
+        is_max=np.empty(nodes, np.bool_),
+        only_sums=np.empty(nodes, np.bool_),
+        fixed=np.empty(nodes),
+        base=np.empty(nodes),
+        value=np.empty(nodes),
+        slope=np.empty(nodes),
+        choice=np.empty(nodes, np.int64),
+        open_start=np.empty(nodes + 1, np.int64),
+        open_term=np.empty(terms, np.int64),
+        open_cell=np.empty(terms, np.int64),
+        ratio=np.empty(states),
+    )
+    _settle(c, tree, query, w, np.empty(nodes, np.bool_), np.empty(nodes, np.bool_))
     return w
 
 
-@helper
+@inner
 def _settle(
     c: CircuitArrays, tree: Tree, query: Array, w: Work, unknown: Array, summed: Array
 ) -> None:
+    """`unknown` and `summed` [nodes] come to say whether a node is above such a variable."""
     count = 0
     for node in range(len(c.is_sum)):
-        w.open_start[node] = count
+        w.open_start[node], w.fixed[node] = count, 0.0
+        unknown[node] = summed[node] = False
         for term in range(c.term_start[node], c.term_start[node + 1]):
             state, first = query[c.term_variable[term]], c.value_start[term]
             if state == UNKNOWN:
@@ -89,14 +99,20 @@ def _settle(
     w.open_start[-1] = count
 
 
-@helper
+@inner
+def allow_all(w: Work) -> None:
+    for state in range(len(w.allowed)):
+        w.allowed[state] = True
+
+
+@inner
 def allow_only(c: CircuitArrays, w: Work, row: Array) -> None:
     for variable in w.free:
         for state in range(c.offsets[variable], c.offsets[variable + 1]):
             w.allowed[state] = state - c.offsets[variable] == row[variable]
 
 
-@helper
+@inner
 def load_terms(c: CircuitArrays, tree: Tree, w: Work) -> None:
     """Call after changing `allowed`."""
     for node in range(len(c.is_sum)):
@@ -112,7 +128,7 @@ def load_terms(c: CircuitArrays, tree: Tree, w: Work) -> None:
         w.base[node] = total
 
 
-@helper
+@inner
 def upward(c: CircuitArrays, w: Work, maximise: bool, noise: float, stream: Array) -> float:
     """The root's value. With `maximise` sums become maxima, their weights shaken by `noise`."""
     for node in range(len(c.is_sum)):
@@ -140,11 +156,12 @@ def upward(c: CircuitArrays, w: Work, maximise: bool, noise: float, stream: Arra
     return w.value[-1]
 
 
-@helper
+@inner
 def trace(c: CircuitArrays, w: Work, row: Array) -> None:
     """After `upward`, set the unknowns as the best tree of the circuit wants them."""
     on_tree = w.slope
-    on_tree[:] = 0.0
+    for node in range(len(on_tree)):
+        on_tree[node] = 0.0
     on_tree[-1] = 1.0
     for node in range(len(c.is_sum) - 1, -1, -1):
         if on_tree[node]:
@@ -156,11 +173,13 @@ def trace(c: CircuitArrays, w: Work, row: Array) -> None:
                 row[c.term_variable[term]] = w.open_cell[slot] - c.value_start[term]
 
 
-@helper
+@inner
 def downward(c: CircuitArrays, tree: Tree, w: Work) -> None:
     """After `upward`, fill `ratio`: one pass bounds, or scores, every single change."""
-    w.ratio[:] = 0.0
-    w.slope[:] = -np.inf
+    for state in range(len(w.ratio)):
+        w.ratio[state] = 0.0
+    for node in range(len(w.slope)):
+        w.slope[node] = -np.inf
     w.slope[-1] = -w.value[-1]
     for node in range(len(c.is_sum) - 1, -1, -1):
         slope = w.slope[node]
