@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anympe_lightning.models.factor.kernels import Tables
-from anympe_lightning.runtime.compiled import Array, as_int, helper, kernel, with_room
+from anympe_lightning.runtime.compiled import Array, inner, kernel, with_room
 
 # Columns of Plan.functions
 OFFSET, FIRST_SLOT, LAST_SLOT, NEXT, CONSUMER, SOURCE, SIZE, COLUMNS = range(8)
@@ -20,16 +20,16 @@ class Plan(NamedTuple):
     the message CONSUMER takes it in. A message comes from the bucket SOURCE.
     """
 
-    order: Array
-    head: Array
-    functions: Array
-    slot_place: Array
-    slot_stride: Array
+    order: Array  # [buckets], their variables
+    head: Array  # [buckets]
+    functions: Array  # [functions, COLUMNS]
+    slot_place: Array  # [slots]
+    slot_stride: Array  # [slots], the step through the function's values that one state makes
     table_count: int
-    entries: int
+    entries: int  # in all the messages
 
 
-@helper
+@inner
 def _insert_sorted(places: Array, first: int, last: int, place: int) -> int:
     at = last
     while at > first and places[at - 1] > place:
@@ -39,7 +39,7 @@ def _insert_sorted(places: Array, first: int, last: int, place: int) -> int:
     return at
 
 
-@helper
+@inner
 def _file(functions: Array, head: Array, places: Array, function: int) -> None:
     at = function * COLUMNS
     functions[at + CONSUMER] = functions[at + NEXT] = NONE
@@ -48,7 +48,7 @@ def _file(functions: Array, head: Array, places: Array, function: int) -> None:
         functions[at + NEXT], head[bucket] = head[bucket], function
 
 
-@helper
+@inner
 def _condition(
     t: Tables,
     row: Array,
@@ -80,7 +80,7 @@ def _condition(
     return count, slots
 
 
-@helper
+@inner
 def _gather(
     functions: Array, places: Array, sizes: Array, seen: Array,
     member: int, message: int, slots: int, limit: float,
@@ -105,7 +105,7 @@ def _gather(
     return slots
 
 
-@helper
+@inner
 def _add_messages(
     functions: Array, head: Array, places: Array, strides: Array, sizes: Array, seen: Array,
     limit: float, start: int, count: int, slots: int, entries: int,
@@ -139,7 +139,8 @@ def make_plan(t: Tables, row: Array, order: Array, limit: float) -> Plan:
     """
     place_of, sizes = np.empty(len(t.sizes), np.int64), np.empty(len(order), np.int64)
     head, seen = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
-    place_of[:] = NONE
+    for variable in range(len(place_of)):
+        place_of[variable] = NONE
     for place in range(len(order)):
         place_of[order[place]], sizes[place] = place, t.sizes[order[place]]
         head[place] = seen[place] = NONE
@@ -147,7 +148,7 @@ def make_plan(t: Tables, row: Array, order: Array, limit: float) -> Plan:
     places = np.empty(len(t.scope_variable) + 8 * len(order), np.int64)
     strides = np.empty(len(places), np.int64)
     count, slots = _condition(t, row, place_of, functions, head, places, strides)
-    table_count, bucket, entries = count, as_int(0), as_int(0)
+    table_count, bucket, entries = count, 0, 0
     while True:
         bucket, count, slots, entries = _add_messages(
             functions, head, places, strides, sizes, seen, limit, bucket, count, slots, entries
@@ -161,12 +162,10 @@ def make_plan(t: Tables, row: Array, order: Array, limit: float) -> Plan:
     return Plan(order, head, table, places, strides, table_count, entries)
 
 
-@helper
-def cell_of(plan: Plan, function: int, row: Array, skipped: int) -> int:
-    """Where a function's value at `row` lies, taking its first `skipped` variables as 0."""
+@inner
+def cell_of(plan: Plan, function: int, row: Array) -> int:
+    """Where a function's value at `row` lies."""
     cell = plan.functions[function, OFFSET]
-    for slot in range(
-        plan.functions[function, FIRST_SLOT] + skipped, plan.functions[function, LAST_SLOT]
-    ):
+    for slot in range(plan.functions[function, FIRST_SLOT], plan.functions[function, LAST_SLOT]):
         cell += plan.slot_stride[slot] * row[plan.order[plan.slot_place[slot]]]
     return cell

@@ -16,6 +16,7 @@ from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.anytime import Search, run_searches
 from anympe_lightning.solvers.factor import and_or
 from anympe_lightning.solvers.factor.components import SECONDS_PER_ENTRY, full_order
+from anympe_lightning.solvers.factor.pseudo_tree import build_heuristic, build_tree
 from anympe_lightning.solvers.options import (
     Options,
     require,
@@ -57,17 +58,20 @@ class AndOrSearch(Search):
         order = full_order(t, query, ORDER_BITS, self.stream)
         full, limit = make_plan(t, query, order, np.inf), 2.0**FIRST_BITS
         plan, nodes, seconds = make_plan(t, query, order, limit), 4 * len(order) + 1000, 0.0
+        tree = None  # built late, since the first guess often meets the bound
         while True:
             messages, guess = elimination.run_plan(t, plan, query), query.copy()
             self.bound = min(self.bound, elimination.plan_value(t, plan, messages, query))
             elimination.decode(t, plan, messages, guess)
             self.offer(guess, row_score(t, guess))
             yield 0.0
-            space, stronger = and_or.build_space(t, plan, full), plan
+            tree = tree or build_tree(t, full)
+            heuristic, cache = build_heuristic(tree, plan, messages), and_or.empty_cache()
+            stronger = plan
             while stronger is plan:
                 for _ in range(CALLS_PER_ROUND):
                     began = clock.now()
-                    finished = and_or.search(t, plan, messages, space, self.best, nodes)
+                    finished = and_or.search(t, tree, heuristic, cache, self.best, nodes)
                     self.score, seconds = row_score(t, self.best), clock.now() - began
                     self.bound = self.score if finished else self.bound
                     nodes = int(nodes * 2 ** (BITS_PER_ROUND / CALLS_PER_ROUND))

@@ -100,7 +100,7 @@ def _cost_functions(t: Tables, plan: Plan, forbidden: int) -> Array:
                     rest, row[variable] = divmod(rest, t.sizes[variable])
                     if writing:
                         numbers.append(row[variable])
-                value = t.values[cell_of(plan, function, row, as_int(0))]
+                value = t.values[cell_of(plan, function, row)]
                 highest = max(highest, value)
                 if writing:
                     cost = (highest - value) * COST_PER_NAT + 0.5 if value > -np.inf else forbidden
