@@ -15,7 +15,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba compiles a kernel again for each literal or narrower argument that is not wrapped in this.
 as_int = cast(Callable[[Any], int], np.int64)
-as_bool = cast(Callable[[Any], bool], np.bool_)
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",

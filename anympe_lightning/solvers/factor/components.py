@@ -4,19 +4,25 @@ import numpy as np
 
 from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.factor.buckets import make_plan
-from anympe_lightning.models.factor.elimination import decode, plan_value, run_plan
+from anympe_lightning.models.factor.elimination import (
+    decode,
+    plan_value,
+    run_plan,
+    run_unsplit_plan,
+)
 from anympe_lightning.models.factor.kernels import Tables
-from anympe_lightning.models.factor.ordering import Order, find_order, spread
-from anympe_lightning.runtime.compiled import Array, as_int, helper, kernel, row_stream
+from anympe_lightning.models.factor.ordering import find_order, order_into, spread
+from anympe_lightning.runtime.compiled import Array, inner, kernel, row_stream
 
 CLOSED = -2
 ENTRIES_PER_ORDERING = 400  # what one try at an order must be able to save, for each variable
 MOST_ORDERINGS = 64
 SECONDS_PER_ENTRY = 1e-8  # roughly; it only keeps long steps from starting near a deadline
 NEAR_MISS = 4  # dropped variables that another order may well avoid
+BATCH_CELLS = 2**16  # of the rows whose orders are held at once
 
 
-@helper
+@inner
 def _gain(t: Tables, row: Array, variable: int, state: int, rival: int) -> tuple[float, float]:
     """Bounds on what `state` gains over `rival`, whatever the unknown neighbours are."""
     low, high = 0.0, 0.0
@@ -41,10 +47,10 @@ def _gain(t: Tables, row: Array, variable: int, state: int, rival: int) -> tuple
     return low, high
 
 
-@helper
+@inner
 def _dominant_state(t: Tables, row: Array, variable: int) -> int:
     """A state that no other ever beats, or UNKNOWN if one round of duels shows none."""
-    champion = as_int(0)
+    champion = 0
     for rival in range(1, t.sizes[variable]):
         low, high = _gain(t, row, variable, champion, rival)
         if not (low >= 0 or high <= 0):
@@ -53,10 +59,11 @@ def _dominant_state(t: Tables, row: Array, variable: int) -> int:
     return champion
 
 
-@kernel
-def fix_dominant(t: Tables, row: Array) -> None:
+@inner
+def _fix_dominant(t: Tables, row: Array, stale: Array) -> None:
     """Fix each unknown whose one state is never beaten. That keeps an optimum and cuts edges."""
-    stale = np.ones(len(row), np.bool_)
+    for variable in range(len(row)):
+        stale[variable] = True
     for _ in range(3):
         for variable in range(len(row)):
             if not (stale[variable] and row[variable] == UNKNOWN):
@@ -70,53 +77,98 @@ def fix_dominant(t: Tables, row: Array) -> None:
             stale[variable] = False
 
 
-@kernel
-def narrow_order(t: Tables, row: Array, limit: float, stream: Array) -> Order:
-    """An order of only those components whose messages all fit in 2 ** limit entries."""
-    count, open_cells = len(row), 0
-    distance, queue = np.empty(count, np.int64), np.empty(count, np.int64)
-    later = np.empty(count, np.bool_)
-    for variable in range(count):
-        later[variable] = row[variable] == UNKNOWN  # sums come before maxima
+@inner
+def _list_open(row: Array, free: Array, later: Array) -> int:
+    """Put the row's open variables in `free` and count them. Sums come before maxima."""
+    count = 0
+    for variable in range(len(row)):
+        later[variable] = row[variable] == UNKNOWN
+        free[count] = variable
+        count += row[variable] < 0
+    return count
+
+
+@inner
+def _keep_whole_components(
+    t: Tables, row: Array, order: Array, ordered: int, distance: Array, kept: Array
+) -> int:
+    """Put in `kept`, and count, the ordered variables whose components had none dropped."""
+    queue, dropped = kept, len(order) - ordered
+    for variable in range(len(row)):
         distance[variable] = -1 if row[variable] < 0 else CLOSED
-        queue[open_cells] = variable
-        open_cells += row[variable] < 0
-    order = find_order(t, queue[:open_cells], later, limit, stream)
-    for index in range(len(order.dropped)):
-        distance[order.dropped[index]], queue[index] = 0, order.dropped[index]
-    spread(t, distance, queue, as_int(0), len(order.dropped))
-    kept = 0
-    for variable in order.variables:
-        queue[kept] = variable
-        kept += distance[variable] == -1
-    return Order(queue[:kept], order.dropped, order.entries)
+    for index in range(dropped):
+        queue[index] = order[ordered + index]
+        distance[queue[index]] = 0
+    spread(t, distance, queue, 0, dropped)
+    count = 0
+    for index in range(ordered):
+        kept[count] = order[index]
+        count += distance[order[index]] == -1
+    return count
 
 
 @kernel
+def _order_each(
+    t: Tables,
+    rows: Array,
+    limit: float,
+    most_entries: float,
+    seed: int,
+    orders: Array,
+    lengths: Array,
+) -> None:
+    """Fix each row's dominant states, and order the components that fit in 2 ** limit entries.
+
+    The order of a row is the first of its `lengths` [rows] in `orders` [rows, variables].
+    """
+    count = rows.shape[1]
+    free, order = np.empty(count, np.int64), np.empty(count, np.int64)
+    distance = np.empty(count, np.int64)
+    later, stale = np.empty(count, np.bool_), np.empty(count, np.bool_)
+    for index in range(len(rows)):
+        row = rows[index]
+        stream = row_stream(seed, row)
+        _fix_dominant(t, row, stale)
+        opened = _list_open(row, free, later)
+        least_dropped, least_entries = count + 1, np.inf
+        for tries in range(1, MOST_ORDERINGS + 2):
+            ordered, entries = order_into(t, free[:opened], later, limit, stream, order)
+            dropped = opened - ordered
+            if dropped < least_dropped or (dropped == least_dropped and entries < least_entries):
+                least_dropped, least_entries = dropped, entries
+                lengths[index] = _keep_whole_components(
+                    t, row, order[:opened], ordered, distance, orders[index]
+                )
+            # Orders differ widely in cost, so looking on pays until it has cost a share of the work.
+            spent = tries * count * ENTRIES_PER_ORDERING
+            if spent >= least_entries or spent >= most_entries or least_dropped > NEAR_MISS:
+                break
+
+
+@kernel
+def _eliminate_each(
+    t: Tables, rows: Array, orders: Array, lengths: Array, most_entries: float
+) -> None:
+    for index in range(len(rows)):
+        row = rows[index]
+        plan = make_plan(t, row, orders[index][: lengths[index]], np.inf)
+        if plan.entries <= most_entries:
+            decode(t, plan, run_unsplit_plan(t, plan, row), row)
+
+
 def eliminate(t: Tables, row: Array, order: Array, most_entries: float) -> None:
     """Set the ordered variables to their best states given the rest, if the messages fit."""
-    plan = make_plan(t, row, order, np.inf)
-    if plan.entries <= most_entries:
-        decode(t, plan, run_plan(t, plan, row), row)
+    _eliminate_each(t, row[None], order[None], np.array([len(order)]), float(most_entries))
 
 
-@kernel
 def solve_narrow(t: Tables, rows: Array, widest: float, most_entries: float, seed: int) -> None:
     """Fill the components whose messages have at most `widest` entries, if all together fit."""
-    limit = np.log2(widest)
-    for row in rows:
-        stream = row_stream(seed, row)
-        fix_dominant(t, row)
-        best, spent = narrow_order(t, row, limit, stream), len(row) * ENTRIES_PER_ORDERING
-        # Orders differ widely in cost, so looking on pays until it has cost a share of the work.
-        for _ in range(MOST_ORDERINGS):
-            if spent >= min(best.entries, most_entries) or len(best.dropped) > NEAR_MISS:
-                break
-            order = narrow_order(t, row, limit, stream)
-            if (len(order.dropped), order.entries) < (len(best.dropped), best.entries):
-                best = order
-            spent += len(row) * ENTRIES_PER_ORDERING
-        eliminate(t, row, best.variables, most_entries)
+    size, most_entries = max(1, BATCH_CELLS // len(t.sizes)), float(most_entries)
+    for start in range(0, len(rows), size):
+        batch = rows[start : start + size]
+        orders, lengths = np.empty(batch.shape, np.int64), np.empty(len(batch), np.int64)
+        _order_each(t, batch, np.log2(widest), most_entries, seed, orders, lengths)
+        _eliminate_each(t, batch, orders, lengths, most_entries)
 
 
 def mini_bucket(t: Tables, row: Array, order: Array, limit: float) -> tuple[float, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from anympe_lightning.models.factor.kernels import Tables
 from anympe_lightning.models.factor.ordering import find_order
 from anympe_lightning.models.factor.tables import assemble_tables
-from anympe_lightning.runtime.compiled import Array, kernel
+from anympe_lightning.runtime.compiled import Array, helper
 from anympe_lightning.solvers.factor.components import eliminate
 
 NO_CLUSTER = -1
@@ -24,23 +24,20 @@ def fuse(t: Tables, row: Array, others: Array, free: Array, bits: float, stream:
         1 - row[binary]
     )  # even where all agree: a region's mirror image may be better
     signature = np.where(switched != row, (1 << np.arange(len(others))) @ differs, -1)
-    cluster, count = _clusters(t, signature)
+    cluster = np.full(len(row), NO_CLUSTER)
+    count = _number_clusters(t, signature, cluster, np.empty_like(cluster))
     if count:
-        small = assemble_tables(np.full(count, 2), *_contract(t, cluster, row, switched))
+        small = _contract(t, cluster, count, row, switched)
         order = find_order(small, np.arange(count), np.zeros(count, bool), bits, stream)
         choice = np.zeros(count + 1, np.int16)  # the last entry stands for NO_CLUSTER
         eliminate(small, choice, order.variables, np.inf)
         np.copyto(row, switched, where=choice[cluster] == 1)
 
 
-@kernel
-def _clusters(t: Tables, signature: Array) -> tuple[Array, int]:
-    cluster, pending, count = (
-        np.empty(len(signature), np.int64),
-        np.empty(len(signature), np.int64),
-        0,
-    )
-    cluster[:] = NO_CLUSTER
+@helper
+def _number_clusters(t: Tables, signature: Array, cluster: Array, pending: Array) -> int:
+    """Give neighbours with equal signatures, if not negative, one `cluster`; returns the count."""
+    count = 0
     for first in range(len(signature)):
         if signature[first] < 0 or cluster[first] != NO_CLUSTER:
             continue
@@ -56,20 +53,28 @@ def _clusters(t: Tables, signature: Array) -> tuple[Array, int]:
                         cluster[other], pending[waiting] = count, other
                         waiting += 1
         count += 1
-    return cluster, count
+    return count
 
 
-@kernel
-def _contract(
-    t: Tables, cluster: Array, row: Array, switched: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Each table as a function of its clusters: arities, variables, strides and values."""
+def _contract(t: Tables, cluster: Array, count: int, row: Array, switched: Array) -> Tables:
+    """Each table as a function of its clusters, whose states are "as in `row`" and "switched"."""
     arities, values = np.empty(len(t.table_start) - 1, np.int64), np.empty(len(t.values))
-    members, strides = (
-        np.empty(len(t.scope_variable), np.int64),
-        np.empty(len(t.scope_variable), np.int64),
+    members, strides, shifts = np.empty((3, len(t.scope_variable)), np.int64)
+    slots, cells = _fill_contracted(
+        t, cluster, row, switched, arities, members, strides, shifts, values
     )
-    shifts, slots, cells = np.empty(len(t.scope_variable), np.int64), 0, 0
+    return assemble_tables(
+        np.full(count, 2), arities, members[:slots], strides[:slots], values[:cells]
+    )
+
+
+@helper
+def _fill_contracted(
+    t: Tables, cluster: Array, row: Array, switched: Array,
+    arities: Array, members: Array, strides: Array, shifts: Array, values: Array,
+) -> tuple[int, int]:  # fmt: skip
+    """Returns the slots and cells used. A slot's shift is how far switching moves in the old table."""
+    slots, cells = 0, 0
     for factor in range(len(arities)):
         first, base = slots, t.table_start[factor]
         for slot in range(t.scope_start[factor], t.scope_start[factor + 1]):
@@ -89,4 +94,4 @@ def _contract(
                 cell += shifts[at] if switches & strides[at] else 0
             values[cells] = t.values[cell]
             cells += 1
-    return arities, members[:slots], strides[:slots], values[:cells]
+    return slots, cells

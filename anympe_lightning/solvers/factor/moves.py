@@ -5,7 +5,7 @@ import numpy as np
 from anympe_lightning.models.factor.chain import move, start_chain
 from anympe_lightning.models.factor.kernels import Tables, table_index
 from anympe_lightning.models.factor.ordering import spread
-from anympe_lightning.runtime.compiled import Array, as_int, below, kernel, uniform
+from anympe_lightning.runtime.compiled import Array, below, kernel, uniform
 from anympe_lightning.solvers.factor.components import CLOSED
 
 
@@ -13,7 +13,8 @@ from anympe_lightning.solvers.factor.components import CLOSED
 def pick_block(t: Tables, free: Array, thickness: int, most: int, stream: Array) -> Array:
     """Rings around a random variable, parted by fixed layers: what strips are to a grid."""
     distance, queue = np.empty(len(t.sizes), np.int64), np.empty(len(free), np.int64)
-    distance[:] = CLOSED
+    for variable in range(len(distance)):
+        distance[variable] = CLOSED
     for variable in free:
         distance[variable] = -1
     count, first = 0, below(stream, len(free))
@@ -40,7 +41,7 @@ def merge(t: Tables, row: Array, other: Array) -> None:
         if distance[centre] != -1:
             continue
         distance[centre], queue[0], gain = 0, centre, 0.0
-        region = queue[: spread(t, distance, queue, as_int(0), as_int(1))]
+        region = queue[: spread(t, distance, queue, 0, 1)]
         for variable in region:
             for touch in range(t.touch_start[variable], t.touch_start[variable + 1]):
                 factor = t.touch_factor[touch]
