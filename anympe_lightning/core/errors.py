@@ -5,7 +5,18 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """A file, setting or argument is malformed, or asks for something that cannot be done."""
+    """A file, setting or argument is malformed, or asks for something that cannot be done.
+
+    Its one argument is the message, which says where the fault is and what was expected.
+
+    Example:
+        >>> from anympe_lightning import InputError, load_model
+        >>> try:
+        ...     load_model("model.txt")
+        ... except InputError as error:
+        ...     print(error)
+        model.txt: expected a model file whose name ends in .json, .uai, .lg, .bif, .safetensors
+    """
 
 
 @contextmanager

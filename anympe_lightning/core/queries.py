@@ -1,13 +1,17 @@
 """Queries are int16 arrays, a row a query and a column a variable, holding states or these marks."""
 
-from typing import Any, NamedTuple
+import sys
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import numpy as np
 import numpy.typing as npt
 
-from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.runtime.compiled import Array, below, kernel, new_stream, uniform
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 UNKNOWN = -1  # to be filled with its most probable state
 SUMMED = -2  # to be summed out (marginal MAP)
@@ -20,10 +24,15 @@ class Queries(NamedTuple):
     carried: dict[str, Array]
 
 
+def is_frame(values: object) -> TypeGuard["pd.DataFrame"]:
+    """Without importing pandas, which is slow: whoever made a frame has imported it."""
+    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].DataFrame)
+
+
 def as_rows(values: npt.ArrayLike, variables: Variables, first_row: int = 1) -> Array:
     """Check an array of state indices, where NaN or -1 is unknown. Kernels trust the result."""
-    if hasattr(values, "columns"):
-        values = _in_model_order(values, variables)
+    if hasattr(values, "columns"):  # as an array, it would be read in the wrong order
+        raise InputError(f"expected an array or a pandas frame, found {type(values)}")
     try:
         rows = np.atleast_2d(np.asarray(values))
         if rows.dtype.kind not in "iub":
@@ -44,16 +53,6 @@ def as_rows(values: npt.ArrayLike, variables: Variables, first_row: int = 1) -> 
             f"{variables.sizes[column] - 1}, or -1 or NaN for unknown, found {rows[row, column]}"
         )
     return np.ascontiguousarray(rows, np.int16)
-
-
-def _in_model_order(frame: Any, variables: Variables) -> Any:
-    if list(frame.columns) == list(range(len(variables))):  # a frame made from a bare array
-        return frame
-    if variables.labels != Variables(variables.sizes).labels:
-        raise InputError("expected an array of state indices, since this model's states are labels")
-    if absent := [name for name in variables.names if name not in frame.columns]:
-        raise InputError(f"expected a column for each variable, found none for {listing(absent)}")
-    return frame[list(variables.names)]
 
 
 def hide_cells(rows: Array, ids: Array, ratios: tuple[float, float], seed: int) -> Array:

@@ -41,8 +41,17 @@ class Variables:
 
     Per-state arrays lay the states of all variables end to end, starting at `offsets`.
 
-    >>> Variables([2, 3]).offsets.tolist()
-    [0, 2, 5]
+    Args:
+        sizes: [variables] the number of states of each.
+        names: [variables] distinct names.
+        labels: for each variable, a distinct label for each state. A state's index is its place here.
+
+    Example:
+        >>> variables = Variables([2, 3], ["wet", "wind"], [["no", "yes"], ["low", "mid", "high"]])
+        >>> variables.labels[1][2], variables.offsets.tolist()
+        ('high', [0, 2, 5])
+        >>> Variables([2, 3]).names
+        ('x0', 'x1')
     """
 
     def __init__(

@@ -9,24 +9,68 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import numpy.typing as npt
 
-from anympe_lightning.core.queries import as_rows
+from anympe_lightning.core.queries import as_rows, is_frame
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.runtime.compiled import Array
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from anympe_lightning.models.circuit.model import Circuit
     from anympe_lightning.models.factor.model import FactorNetwork
     from anympe_lightning.models.relaxation import Relaxation
 
 
 class Model(ABC):
-    """Exact scores, a relaxed score with its gradient, and samples."""
+    """A probabilistic model of discrete variables, from `learn`, `refine` or `load_model`.
+
+    It gives exact scores and samples; `Predictor` completes rows under it.
+
+    Attributes:
+        variables: their `names`, their state counts (`sizes`) and the `labels` of their states.
+        kind: "circuit", "cutset network", "network", "MADE" or "module".
+
+    Example:
+        >>> import pandas as pd
+        >>> from anympe_lightning import learn
+        >>> model = learn("clt", pd.DataFrame({"rain": ["no", "yes"], "wet": [False, True]}))
+        >>> model.kind, model.variables.names, model.variables.labels
+        ('cutset network', ('rain', 'wet'), (('no', 'yes'), ('False', 'True')))
+    """
 
     kind: ClassVar[str]
     variables: Variables
 
-    def log_score(self, rows: npt.ArrayLike) -> Array:
-        """The exact float64 log value of each row. Unknown cells are summed out where possible."""
+    def log_score(self, rows: "pd.DataFrame | npt.ArrayLike") -> Array:
+        """The natural log of the model's value at each row, with unknown cells summed out.
+
+        It is a log-probability for every model but a Markov network, which is not normalised.
+        MADEs and modules cannot sum cells out.
+
+        Args:
+            rows: a frame of labels, or a [rows, variables] array of state indices with -1 or NaN
+                for unknown. A frame's columns go by name. If every variable has one, the other
+                columns are ignored; if not, absent variables are unknown and any other column
+                is an error. The numbers of `pd.DataFrame(array)` are state indices, unless the
+                model was learned from such a frame of numbers.
+
+        Returns:
+            [rows] exact float64 scores; -inf for a row that is impossible.
+
+        Example:
+            >>> import numpy as np, pandas as pd
+            >>> from anympe_lightning import learn
+            >>> days = pd.DataFrame({"rain": ["no", "no", "yes"], "wet": ["no", "yes", "yes"]})
+            >>> model = learn("clt", days)
+            >>> np.exp(model.log_score(days)).round(2).tolist()
+            [0.3, 0.3, 0.27]
+            >>> np.exp(model.log_score([[1, -1]])).round(2).tolist()  # Pr(rain = yes)
+            [0.4]
+        """
+        if is_frame(rows):
+            from anympe_lightning.core.frames import frame_states  # it imports pandas
+
+            return self._log_score(frame_states(rows, self.variables))
         return self._log_score(as_rows(rows, self.variables))
 
     @abstractmethod
@@ -34,7 +78,20 @@ class Model(ABC):
 
     @abstractmethod
     def sample(self, count: int, seed: int = 0) -> Array:
-        """[count, variables] rows drawn from the model."""
+        """Draw rows from the model.
+
+        Args:
+            count: how many.
+            seed: the same seed gives the same rows.
+
+        Returns:
+            [count, variables] int16 state indices, which index `variables.labels`.
+
+        Example:
+            >>> from anympe_lightning import learn
+            >>> learn("clt", [[0, 0, 1], [1, 1, 0]]).sample(5, seed=1).shape
+            (5, 3)
+        """
 
     @abstractmethod
     def relaxation(self) -> "Relaxation":
