@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from anympe_lightning.api.learning import learn
 from anympe_lightning.assets import DIGITS_MODEL
 from anympe_lightning.benchmark.cells import Cell, digest
 from anympe_lightning.benchmark.config import BenchmarkConfig
@@ -19,12 +20,11 @@ from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import writing
 from anympe_lightning.core.queries import hide_cells
-from anympe_lightning.formats.model_files import load_model
+from anympe_lightning.formats.model_files import load_model, save_model
 from anympe_lightning.formats.tables.answer_files import write_batches
 from anympe_lightning.formats.tables.datasets import resolve_rows
 from anympe_lightning.formats.tables.query_files import read_queries
-from anympe_lightning.formats.tables.training_rows import read_training_rows
-from anympe_lightning.learning.families import learn_to_file, model_suffix
+from anympe_lightning.learning.families import model_suffix
 from anympe_lightning.models.base import Model
 from anympe_lightning.runs.configure import configure
 from anympe_lightning.runs.fit import fit
@@ -128,9 +128,7 @@ class Study:
         path = self.folder / "models" / (digest([spec.learn, spec.grid, self.dataset]) + suffix)
         if not path.exists():
             if spec.learn and self.dataset:
-                learn_to_file(
-                    spec.learn, *read_training_rows(self.dataset), path, show_progress=False
-                )
+                save_model(learn(spec.learn, self.dataset), path)
             elif spec.grid:
                 _write_grid(path, spec.grid)
             else:

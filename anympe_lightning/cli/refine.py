@@ -4,33 +4,29 @@ from argparse import Namespace
 
 import numpy as np
 
-from anympe_lightning.cli.learn import require_model_name
-from anympe_lightning.core.errors import InputError
-from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.models.cutset import write_cutset
-from anympe_lightning.formats.tables.datasets import resolve_rows
-from anympe_lightning.formats.tables.estimates import Estimates, read_estimates
-from anympe_lightning.formats.tables.training_rows import complete_rows
+from anympe_lightning.api.learning import refinable, refine_with_report
+from anympe_lightning.core.errors import located
+from anympe_lightning.formats.model_files import load_model, require_model_name, save_model
+from anympe_lightning.formats.tables.estimates import Estimates
 from anympe_lightning.learning import refinement
-from anympe_lightning.models.cutset import CutsetNetwork
 
 SHOWN = 5
 
 
 def refine(arguments: Namespace) -> None:
     model = load_model(arguments.model)
-    if not isinstance(model, CutsetNetwork):
-        raise InputError(
-            f"{arguments.model}: expected a model from `anympe learn clt|cn|mcn`, found a {model.kind}"
-        )
-    require_model_name(arguments.output, ".json")
-    estimates, validation = read_estimates(arguments.estimates, model.variables), None
-    if arguments.validation:
-        validation = complete_rows(
-            resolve_rows(arguments.validation, "valid"), model.variables, arguments.id_column
-        )
-    result = refinement.refine(model, estimates, arguments.lambda1, arguments.lambda2, validation)
-    write_cutset(arguments.output, result.model)
+    with located(arguments.model):
+        refinable(model)
+    require_model_name(arguments.output, [".json"])
+    result, estimates = refine_with_report(
+        model,
+        arguments.estimates,
+        arguments.validation or None,
+        arguments.lambda1,
+        arguments.lambda2,
+        arguments.id_column,
+    )
+    save_model(result.model, arguments.output)
     if result.model is model:
         print("no weights improved on the validation rows, so the model is unchanged")
     lambda1, lambda2 = result.lambdas

@@ -10,17 +10,21 @@ from scipy.sparse.csgraph import connected_components
 
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.variables import Variables
-from anympe_lightning.formats.models.deeprob import with_names
+from anympe_lightning.formats.models.deeprob import circuit_from_document
 from anympe_lightning.learning.statistics import g_statistics
+from anympe_lightning.models.circuit.model import Circuit
 from anympe_lightning.runtime.compiled import Array
 
 G_PER_DEGREE_OF_FREEDOM = 15.0  # for two binary variables, a significance of 1e-4
+INSTALL = (
+    "pip install --no-deps deeprob-kit==1.1.0 && pip install joblib networkx scikit-learn tqdm"
+)
 
 
 def learn_spn(
     rows: Array, variables: Variables, seed: int = 0, min_rows: int | None = None
-) -> dict[str, Any]:
-    """A DeeProb-kit JSON document. Slices of fewer than `min_rows` rows are fully factorised."""
+) -> Circuit:
+    """Slices of fewer than `min_rows` rows are fully factorised."""
     try:
         from deeprob.spn.algorithms.structure import prune
         from deeprob.spn.learning.learnspn import learn_spn as learn
@@ -28,8 +32,8 @@ def learn_spn(
         from deeprob.spn.structure.leaf import Bernoulli, Categorical
     except ImportError:
         raise InputError(
-            "learning an SPN needs deeprob-kit: run `pip install deeprob-kit==1.1.0`, "
-            "or install this package with its `spn` extra"
+            f"learning an SPN needs deeprob-kit: run `{INSTALL}`. A plain `pip install deeprob-kit` "
+            "also works, but brings torchvision, which may replace your torch"
         ) from None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # k-means complains of slices whose rows are all alike
@@ -44,7 +48,7 @@ def learn_spn(
         )
     text = io.StringIO()
     save_spn_json(prune(root, copy=False), text)
-    return with_names(json.loads(text.getvalue()), variables)
+    return circuit_from_document(json.loads(text.getvalue()), variables)
 
 
 def _independent_groups(data: Array, leaves: Any, domains: list[list[int]], *_: Any) -> Array:

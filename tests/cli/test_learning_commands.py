@@ -56,7 +56,7 @@ def test_deeprob_kit_reads_our_circuit_and_agrees(run, shop, tmp_path):
 def test_a_missing_extra_or_a_wrong_name_is_explained(refused, shop, tmp_path, monkeypatch):
     assert "ends in .safetensors" in refused("learn", "made", shop, "--output", tmp_path / "m.json")
     monkeypatch.setitem(sys.modules, "deeprob.spn.algorithms.structure", None)
-    assert "pip install deeprob-kit" in refused(
+    assert "pip install --no-deps deeprob-kit==1.1.0" in refused(
         "learn", "spn", shop, "--output", tmp_path / "m.json"
     )
 

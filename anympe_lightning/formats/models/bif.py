@@ -2,14 +2,16 @@
 
 import math
 import re
+from itertools import product
 
 import numpy as np
 
 from anympe_lightning.core import limits
 from anympe_lightning.core.cells import Lookup
-from anympe_lightning.core.errors import InputError, listing
-from anympe_lightning.core.files import PathLike, whole_text
+from anympe_lightning.core.errors import InputError, listing, located
+from anympe_lightning.core.files import PathLike, whole_text, writing
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.network_tables import is_bayesian, log_tables, plain_table
 from anympe_lightning.formats.tokens import Tokens
 from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.runtime.compiled import Array
@@ -17,6 +19,41 @@ from anympe_lightning.runtime.compiled import Array
 # The group holds what is no comment, even with a URL's two slashes in it.
 _COMMENT = re.compile(r'("[^"\n]*"|\bproperty[ \t][^;"{\n]*)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _WORD = re.compile(r'"[^"\n]*"|[{}()\[\];|]|[^\s{}()\[\];|,"]+')
+_NEEDS_QUOTES = re.compile(r"^$|[\s{}()\[\];|,]|//|/\*")
+
+
+def write_bif(path: PathLike, network: FactorNetwork) -> None:
+    with located(path):
+        if not is_bayesian(network):
+            raise InputError(
+                "BIF holds a Bayesian network: one table for each variable, with rows that sum to "
+                "1, and no cycle. Save this network as .uai or .LG"
+            )
+        names = list(map(_written, network.variables.names))
+        labels = [list(map(_written, states)) for states in network.variables.labels]
+        tables = list(map(plain_table, log_tables(network)))
+    with writing(path) as file:
+        file.write("network unknown {\n}\n")
+        for name, states in zip(names, labels, strict=True):
+            declared = f"type discrete [ {len(states)} ] {{ {', '.join(states)} }};"
+            file.write(f"variable {name} {{\n  {declared}\n}}\n")
+        for (*parents, child), table in zip(network.scopes, tables, strict=True):
+            given = " | " + ", ".join(names[parent] for parent in parents) if parents else ""
+            file.write(f"probability ( {names[child]}{given} ) {{\n")
+            conditions = product(*(labels[parent] for parent in parents))
+            for condition, row in zip(conditions, table.tolist(), strict=True):
+                start = f"({', '.join(condition)})" if parents else "table"
+                file.write(f"  {start} {', '.join(map(repr, row))};\n")
+            file.write("}\n")
+
+
+def _written(text: str) -> str:
+    if '"' in text or "\n" in text or text == "|":
+        raise InputError(
+            f"BIF cannot hold the name or label {text!r}. Rename it, or save the network as .uai, "
+            "which holds the tables alone"
+        )
+    return f'"{text}"' if _NEEDS_QUOTES.search(text) else text
 
 
 def read_bif(path: PathLike) -> FactorNetwork:

@@ -1,5 +1,7 @@
 """DeeProb-kit's node-link JSON. Our names and labels ride in `graph`, which DeeProb-kit ignores."""
 
+import json
+import warnings
 from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -8,7 +10,7 @@ import numpy as np
 
 from anympe_lightning.core import limits
 from anympe_lightning.core.errors import InputError, listing, located
-from anympe_lightning.core.files import require_version
+from anympe_lightning.core.files import PathLike, require_version, writing
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.models import documents
 from anympe_lightning.formats.models.documents import (
@@ -22,19 +24,21 @@ from anympe_lightning.models.circuit.model import Circuit
 
 NAMES_KEY, NAMES_VERSION = "anympe", 1
 ROOT = 0
+PEER_TOLERANCE = 1e-5  # DeeProb-kit refuses probabilities that miss 1 by more
 _INNER, _LEAVES = ("Sum", "Product"), ("Bernoulli", "Categorical", "BinaryCLT")
 
 Node = dict[str, Any]
 
 
-def circuit_from_document(document: Any) -> Circuit:
+def circuit_from_document(document: Any, variables: Variables | None = None) -> Circuit:
+    """The variables are the document's own, unless the caller knows them."""
     nodes = _nodes(document)
     children = _children(document, nodes)
     order = _children_first(children)
     for name in order:
         with located(f"node {name}"):
             _check_structure(nodes[name], [nodes[child] for child in children[name]])
-    builder = CircuitBuilder(_variables(document, [nodes[name] for name in order]))
+    builder = CircuitBuilder(variables or _variables(document, [nodes[name] for name in order]))
     parts: dict[int, Part] = {}
     for name in order:
         with located(f"node {name}"):
@@ -42,9 +46,80 @@ def circuit_from_document(document: Any) -> Circuit:
     return builder.build(parts[ROOT])
 
 
-def with_names(document: dict[str, Any], variables: Variables) -> dict[str, Any]:
-    names = {"version": NAMES_VERSION, "variables": variables.state()}
-    return {**document, "graph": {NAMES_KEY: names}}
+def write_circuit(path: PathLike, circuit: Circuit) -> None:
+    nodes, children = _file_nodes(circuit)
+    with located(path):
+        _check_totals(nodes)
+    last = len(nodes) - 1  # the root, whose id must be 0
+    document = {
+        "directed": True,
+        "multigraph": False,
+        "graph": {NAMES_KEY: {"version": NAMES_VERSION, "variables": circuit.variables.state()}},
+        "nodes": [{**node, "id": name} for name, node in enumerate(reversed(nodes))],
+        "edges": [
+            {"source": last - child, "target": last - parent, "idx": slot}
+            for parent, below in enumerate(children)
+            for slot, child in enumerate(below)
+        ],
+    }
+    with writing(path) as file:
+        file.write(json.dumps(document))
+
+
+def _file_nodes(circuit: Circuit) -> tuple[list[Node], list[list[int]]]:
+    """Nodes with each term as a leaf of its own, the root last, and the places of their children."""
+    arrays = circuit.arrays
+    nodes: list[Node] = []
+    children: list[list[int]] = []
+
+    def add(node: Node, below: list[int]) -> int:
+        nodes.append(node)
+        children.append(below)
+        return len(nodes) - 1
+
+    places: list[int] = []  # of each of the circuit's nodes, in `nodes`
+    for index, is_sum in enumerate(arrays.is_sum):
+        edges = slice(*arrays.edge_start[index : index + 2])
+        below = [places[child] for child in arrays.child[edges]]
+        if is_sum:
+            weights: dict[int, float] = defaultdict(float)  # a graph has one edge between two nodes
+            for child, weight in zip(below, arrays.weight[edges].tolist(), strict=True):
+                weights[child] += weight
+            node = {
+                "class": "Sum",
+                "scope": nodes[below[0]]["scope"],
+                "weights": [*weights.values()],
+            }
+            places.append(add(node, list(weights)))
+            continue
+        for term in range(*arrays.term_start[index : index + 2]):
+            values = arrays.values[slice(*arrays.value_start[term : term + 2])].tolist()
+            below.append(add(_leaf(int(arrays.term_variable[term]), values), []))
+        if len(below) == 1:
+            places.append(below[0])
+        else:
+            scope = sorted(variable for child in below for variable in nodes[child]["scope"])
+            places.append(add({"class": "Product", "scope": scope}, below))
+    return nodes, children
+
+
+def _leaf(variable: int, values: list[float]) -> Node:
+    if len(values) == 2 and values[0] == 1 - values[1]:  # or else `p` alone would lose digits
+        return {"class": "Bernoulli", "scope": [variable], "params": {"p": values[1]}}
+    parameters = {"categories": list(range(len(values))), "probabilities": values}
+    return {"class": "Categorical", "scope": [variable], "params": parameters}
+
+
+def _check_totals(nodes: list[Node]) -> None:
+    tables = (node.get("weights") or node.get("params", {}).get("probabilities") for node in nodes)
+    worst = max(filter(None, tables), key=lambda table: abs(sum(table) - 1), default=[1.0])
+    require_distributions(np.array(worst), "weights and leaves")
+    if abs(sum(worst) - 1) > PEER_TOLERANCE:
+        warnings.warn(
+            f"some of the circuit's probabilities sum to {sum(worst):g}. They are saved as they "
+            "are, and DeeProb-kit itself will refuse the file",
+            stacklevel=4,
+        )
 
 
 def _nodes(document: Any) -> dict[int, Node]:

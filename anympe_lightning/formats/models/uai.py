@@ -5,10 +5,35 @@ import warnings
 import numpy as np
 
 from anympe_lightning.core import limits
-from anympe_lightning.core.files import PathLike, format_suffix, whole_text
+from anympe_lightning.core.errors import located
+from anympe_lightning.core.files import PathLike, format_suffix, whole_text, writing
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.network_tables import is_bayesian, log_tables, plain_table
 from anympe_lightning.formats.tokens import Tokens
 from anympe_lightning.models.factor.model import FactorNetwork
+
+
+def write_uai(path: PathLike, network: FactorNetwork) -> None:
+    variables, tables, bayesian = network.variables, log_tables(network), is_bayesian(network)
+    if format_suffix(path) != ".lg":
+        with located(path):
+            tables = list(map(plain_table, tables))
+    if variables != Variables(variables.sizes):
+        other = ".bif keeps them" if bayesian else "only .bif keeps them, for a Bayesian network"
+        warnings.warn(
+            f"{path}: this format has no names or labels, so variables and states will be read "
+            f"back by number; {other}",
+            stacklevel=3,
+        )
+    with writing(path) as file:
+        print("BAYES" if bayesian else "MARKOV", len(variables), sep="\n", file=file)
+        print(*variables.sizes.tolist(), file=file)
+        print(len(tables), file=file)
+        for scope in network.scopes:
+            print(len(scope), *scope, file=file)
+        for table in tables:
+            rows = (" ".join(map(repr, row)) for row in table.tolist())
+            print("", table.size, "\n".join(rows), sep="\n", file=file)
 
 
 def read_uai(path: PathLike) -> FactorNetwork:

@@ -1,20 +1,28 @@
-"""A CSV of local estimates: first,second,p00,p01,p10,p11 and an optional weight."""
+"""A table of local estimates: first,second,p00,p01,p10,p11 and an optional weight."""
 
+import os
 import warnings
 from array import array
+from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from anympe_lightning.core.cells import UNKNOWN_TEXTS, Line, Lookup, as_number, folded
-from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.columns import ID_NAMES
+from anympe_lightning.core.errors import InputError, listing, located
 from anympe_lightning.core.files import PathLike, reading
+from anympe_lightning.core.queries import is_frame
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables.delimited import HEAD_LINES, read_lines
 from anympe_lightning.runtime.compiled import Array
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 REQUIRED = ("first", "second", "p00", "p01", "p10", "p11")
+_EXPECTED = f"expected the columns {', '.join(REQUIRED)} and optionally weight"
 ROUNDING = 0.05
 
 
@@ -25,50 +33,70 @@ class Estimates(NamedTuple):
     second: Array
     tables: Array  # [estimates, 4]: p00, p01, p10, p11
     weights: Array
-    lines: Array
+    lines: Array  # of the file, or the rows of the frame, counted from 1
 
 
-def read_estimates(path: PathLike, variables: Variables) -> Estimates:
-    names, numbers = Lookup(variables.names), array("d")
-    with reading(path) as file:
+def read_estimates(source: "PathLike | pd.DataFrame", variables: Variables) -> Estimates:
+    if is_frame(source):
+        from anympe_lightning.core.frames import frame_header, frame_lines
+
+        with located("estimates"):
+            found = _gather(_layout(frame_header(source)), frame_lines(source), variables, "row")
+        return _rescaled(found, "estimates", "row")
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"estimates: expected a frame or a file, found a {type(source).__name__}")
+    with reading(source) as file:
         lines = read_lines(file)
         header = next(
             (n for n in islice(lines, HEAD_LINES) if set(REQUIRED) & set(map(folded, n.cells))),
             None,
         )
-        places = _columns(header)
-        assert header is not None
-        named = {0, *(place for place, name in enumerate(header.cells) if name.strip())}
-        for line in lines:
-            try:
-                numbers.extend(_estimate(line, places, named, names, variables))
-            except InputError as error:
-                raise InputError(f"line {line.number}: {error}") from None
-        if not numbers:
-            raise InputError("expected estimates below the header, found none")
+        if header is None:
+            raise InputError(f"{_EXPECTED}, found no such header")
+        with located(f"line {header.number}"):
+            layout = _layout(header.cells)
+        found = _gather(layout, lines, variables, "line")
+    return _rescaled(found, source, "line")
+
+
+class _Layout(NamedTuple):
+    places: list[int]  # of the required columns, then of the weight if there is one
+    named: set[int]  # the columns that may hold anything
+
+
+def _layout(header: list[str]) -> _Layout:
+    names = list(map(folded, header))
+    wanted = [*REQUIRED, *(["weight"] if "weight" in names else [])]
+    if sorted(name for name in names if name not in ("", *ID_NAMES)) != sorted(wanted):
+        raise InputError(f"{_EXPECTED}, found {listing(header)}")
+    named = {0, *(place for place, name in enumerate(names) if name)}
+    return _Layout([names.index(name) for name in wanted], named)
+
+
+def _gather(layout: _Layout, lines: Iterator[Line], variables: Variables, place: str) -> Estimates:
+    """`place` is what rows are called in messages: "line" or "row"."""
+    names, numbers = Lookup(variables.names), array("d")
+    for line in lines:
+        try:
+            numbers.extend(_estimate(line, *layout, names, variables))
+        except InputError as error:
+            raise InputError(f"{place} {line.number}: {error}") from None
+    if not numbers:
+        raise InputError("expected estimates below the header, found none")
     table = np.frombuffer(numbers).reshape(-1, 8)
     first, second, line_numbers = table[:, [0, 1, 7]].astype(np.int64).T.copy()
-    totals = table[:, 2:6].sum(1)
+    return Estimates(first, second, table[:, 2:6], table[:, 6].copy(), line_numbers)
+
+
+def _rescaled(found: Estimates, source: PathLike, place: str) -> Estimates:
+    totals = found.tables.sum(1)
     if len(far := np.flatnonzero(np.abs(totals - 1) > ROUNDING)):
         warnings.warn(
-            f"{path}: {len(far)} rows are far from summing to 1 and were rescaled; "
-            f"line {line_numbers[far[0]]} sums to {totals[far[0]]:g}",
-            stacklevel=2,
+            f"{source}: {len(far)} rows are far from summing to 1 and were rescaled; "
+            f"{place} {found.lines[far[0]]} sums to {totals[far[0]]:g}",
+            stacklevel=3,
         )
-    return Estimates(
-        first, second, table[:, 2:6] / totals[:, None], table[:, 6].copy(), line_numbers
-    )
-
-
-def _columns(header: Line | None) -> list[int]:
-    expected = f"expected the columns {', '.join(REQUIRED)} and optionally weight"
-    if header is None:
-        raise InputError(f"{expected}, found no such header")
-    names = list(map(folded, header.cells))
-    wanted = [*REQUIRED, *(["weight"] if "weight" in names else [])]
-    if sorted(name for name in names if name not in ("", "id")) != sorted(wanted):
-        raise InputError(f"line {header.number}: {expected}, found {listing(header.cells)}")
-    return [names.index(name) for name in wanted]
+    return found._replace(tables=found.tables / totals[:, None])
 
 
 def _number(text: str, column: str) -> float:

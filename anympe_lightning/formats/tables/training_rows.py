@@ -1,17 +1,20 @@
-"""Rows to learn from, where the file itself decides the variables and their labels."""
+"""Rows to learn from, where the table itself decides the variables and their labels."""
 
+import os
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from anympe_lightning.core import cells
 from anympe_lightning.core.columns import ID_NAMES, Columns
 from anympe_lightning.core.errors import InputError, listing, located
 from anympe_lightning.core.files import PathLike, format_suffix, reading
-from anympe_lightning.core.queries import UNKNOWN
+from anympe_lightning.core.queries import UNKNOWN, as_rows, is_frame
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables import binary_tables
 from anympe_lightning.formats.tables.datasets import resolve_rows
@@ -20,23 +23,49 @@ from anympe_lightning.formats.tables.headers import CHUNK, count_texts, survey
 from anympe_lightning.formats.tables.query_files import read_queries
 from anympe_lightning.runtime.compiled import Array
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Table: TypeAlias = "PathLike | pd.DataFrame | npt.ArrayLike"  # a path may be a dataset's name
+
 MOST_LABELS = 256  # beyond this a column is surely a measurement or an id
 
 
+def table_name(source: Table, argument: str = "rows") -> str:
+    """What messages call a table: its file, or else the argument that it came as."""
+    return str(source) if isinstance(source, str | os.PathLike) else argument
+
+
 def read_training_rows(
-    source: PathLike, ignored: Sequence[str] = (), seed: int = 0, header_line: int | None = None
+    source: Table, ignored: Sequence[str] = (), seed: int = 0, header_line: int | None = None
 ) -> tuple[Variables, Array]:
     """`header_line` counts from 1; 0 says that there is no header, and None looks for one."""
+    if not isinstance(source, str | os.PathLike):
+        with located(table_name(source)):
+            if header_line is not None:
+                raise InputError("`header` is the line of a file; a frame or an array has none")
+            table = _frame_or_indices(source)
+            if is_frame(table):
+                header, counts = _survey_frames(iter([table]))
+                variables = _variables(header if is_frame(source) else None, counts, ignored)
+            else:
+                variables = _indexed_variables(table)
+        return variables, complete_rows(table, variables, ignored, seed, table_name(source))
     path = resolve_rows(source)
-    if format_suffix(path) in (".npy", ".parquet"):
-        header, counts = _survey_binary(path)
+    if format_suffix(path) == ".npy":
+        indices = binary_tables.npy_rows(path)
+        with located(path):
+            variables = _indexed_variables(indices)
+        return variables, complete_rows(path, variables, ignored, seed)
+    if format_suffix(path) == ".parquet":
+        header, counts = _survey_frames(binary_tables.parquet_frames(path, CHUNK))
         with located(path):
             variables = _variables(header, counts, ignored)
         return variables, complete_rows(path, variables, ignored, seed)
     with reading(path) as file:
-        header, first_line, counts = survey(read_lines(file), header_line)
-        variables = _variables(header, counts, ignored)
-        columns = Columns(header or variables.names, variables, ignored, "line")
+        names, first_line, counts = survey(read_lines(file), header_line)
+        variables = _variables(names, counts, ignored)
+        columns = Columns(names or variables.names, variables, ignored, "line")
         file.seek(0)
         lines = (line for line in read_lines(file) if line.filled and line.number >= first_line)
         chunks = iter(lambda: list(islice(lines, CHUNK)), [])
@@ -45,44 +74,104 @@ def read_training_rows(
 
 
 def complete_rows(
-    path: PathLike, variables: Variables, ignored: Sequence[str] = (), seed: int = 0
+    source: Table,
+    variables: Variables,
+    ignored: Sequence[str] = (),
+    seed: int = 0,
+    argument: str = "validation",
 ) -> Array:
-    return _completed(path, read_queries(path, variables, ignored).evidence, variables, seed)
+    """Rows over variables that are already known. A dataset's bare name is its `valid` split."""
+    if isinstance(source, str | os.PathLike):
+        path = resolve_rows(source, "valid")
+        return _completed(path, read_queries(path, variables, ignored).evidence, variables, seed)
+    with located(argument):
+        table = _frame_or_indices(source)
+        if is_frame(table):
+            from anympe_lightning.core.frames import frame_queries
+
+            rows = frame_queries(table, variables, ignored).evidence
+        elif ignored:
+            raise InputError("an array has no id columns; slice them off, or pass a frame")
+        else:
+            rows = np.maximum(as_rows(table, variables), UNKNOWN)
+    return _completed(argument, rows, variables, seed)
 
 
-def _completed(path: PathLike, rows: Array, variables: Variables, seed: int) -> Array:
+def _completed(place: PathLike, rows: Array, variables: Variables, seed: int) -> Array:
     """Empty rows are skipped, and other unknown cells are drawn from their column."""
     rows, rng = rows[(rows != UNKNOWN).any(1)], np.random.default_rng(seed)
     if len(rows) == 0:
-        raise InputError(f"{path}: expected rows, found none")
+        raise InputError(f"{place}: expected rows, found none")
     if (missing := (rows == UNKNOWN).sum(0)).any():
         names = listing([variables.names[column] for column in np.flatnonzero(missing)])
         warnings.warn(
-            f"{path}: {missing.sum()} empty cells (or NA, NaN, null, ?) in {names} were drawn at "
+            f"{place}: {missing.sum()} empty cells (or NA, NaN, null, ?) in {names} were drawn at "
             "random from their columns; if such a text is a label, rename it",
             stacklevel=2,
         )
         for name, column in zip(variables.names, rows.T, strict=True):
             known = column != UNKNOWN
             if not known.any():
-                raise InputError(f"{path}: column {name} has no values")
+                raise InputError(f"{place}: column {name} has no values")
             column[~known] = rng.choice(column[known], np.count_nonzero(~known))
     return rows
 
 
-def _survey_binary(path: PathLike) -> tuple[list[str] | None, list[Counter[str]]]:
-    if format_suffix(path) == ".npy":
-        array = binary_tables.npy_rows(path)
-        return None, [
-            Counter(map(str, np.unique(column[column >= 0]).tolist())) for column in array.T
-        ]
-    frames = binary_tables.parquet_frames(path, CHUNK)
+def _frame_or_indices(source: Table) -> "pd.DataFrame | Array":
+    """An array of numbers holds state indices, as everywhere; one of texts becomes a frame."""
+    if is_frame(source):
+        table = source
+    else:
+        try:
+            table = np.asarray(source)
+        except ValueError:
+            raise InputError("expected rows of equal length") from None
+        if table.ndim != 2 or hasattr(source, "columns"):
+            raise InputError(
+                "expected a pandas frame, a 2-D array or a file, "
+                f"found a {type(source).__name__} of the shape {table.shape}"
+            )
+    if 0 in table.shape:
+        raise InputError(f"expected rows and columns, found the shape {table.shape}")
+    if is_frame(table) or table.dtype.kind in "iubf":
+        return table
+    try:
+        return table.astype(float)
+    except (TypeError, ValueError):
+        import pandas as pd
+
+        return pd.DataFrame(table)
+
+
+def _indexed_variables(rows: Array) -> Variables:
+    """Each column has the states from 0 to its greatest, and at least two."""
+    sizes = []
+    for index, column in enumerate(rows.T):
+        states = np.unique(column[column >= 0]).astype(float)
+        if len(states) == 0:
+            raise InputError(f"column x{index}: it has no values")
+        if len(wrong := states[(states >= MOST_LABELS) | (states != np.floor(states))]):
+            raise InputError(
+                f"column x{index}: expected state indices from 0 to {MOST_LABELS - 1}, "
+                f"found {wrong[0]:g}; give labels in a data frame or a CSV"
+            )
+        if states[0] > 0 and states[-1] > 1:
+            warnings.warn(
+                f"column x{index}: an array holds state indices, so it gets a state 0 that no row "
+                "has; if its numbers are labels, give them in a data frame or a CSV",
+                stacklevel=2,
+            )
+        sizes.append(max(int(states[-1]) + 1, 2))
+    return Variables(sizes)
+
+
+def _survey_frames(frames: Iterator["pd.DataFrame"]) -> tuple[list[str], list[Counter[str]]]:
+    from anympe_lightning.core.frames import frame_header, frame_lines
+
     first = next(frames)
-    texts = (
-        f.astype(object).where(f.notna(), "").map(str).to_numpy().tolist()
-        for f in chain([first], frames)
-    )
-    return list(first.columns), count_texts(chain.from_iterable(texts), first.shape[1])
+    texts = (line.cells for frame in chain([first], frames) for line in frame_lines(frame))
+    header = [cells.unprotect(name.strip()) for name in frame_header(first)]
+    return header, count_texts(texts, len(header))
 
 
 def _variables(
