@@ -1,7 +1,7 @@
 """Queries are int16 arrays, a row a query and a column a variable, holding states or these marks."""
 
 import sys
-from typing import TYPE_CHECKING, NamedTuple, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -16,12 +16,23 @@ if TYPE_CHECKING:
 UNKNOWN = -1  # to be filled with its most probable state
 SUMMED = -2  # to be summed out (marginal MAP)
 
+Rows = TypeVar("Rows", bound=Any)  # a NumPy array or a tensor
+
 
 class Queries(NamedTuple):
     """Evidence, and the columns (such as ids) that pass unchanged to the answers."""
 
     evidence: Array
     carried: dict[str, Array]
+
+
+def one_hot(rows: Rows, owners: Rows, states: Rows, sum_unknown: bool = False) -> Rows:
+    """[rows, variables] as [rows, total states] booleans, given `Variables.owners` and `.states`.
+
+    A summed cell has all its states set. An unknown one has none, or with `sum_unknown` all.
+    """
+    cells = rows[:, owners]
+    return (cells == states) | (cells <= (UNKNOWN if sum_unknown else SUMMED))
 
 
 def is_frame(values: object) -> TypeGuard["pd.DataFrame"]:

@@ -3,27 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from anympe_lightning.core import limits
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.runtime.compiled import Array
-
-Rows = TypeVar("Rows", bound=Any)  # a NumPy array or a tensor
-
-UNKNOWN = -1  # the mark of a cell to be filled with its most probable state
-SUMMED = -2  # the mark of a cell to be summed out (marginal MAP)
-
-
-def one_hot(rows: Rows, owners: Rows, states: Rows, sum_unknown: bool = False) -> Rows:
-    """[rows, variables] as [rows, total states] booleans, given `Variables.owners` and `.states`.
-
-    A summed cell has all its states set. An unknown one has none, or with `sum_unknown` all.
-    """
-    cells = rows[:, owners]
-    return (cells == states) | (cells <= (UNKNOWN if sum_unknown else SUMMED))
 
 
 @cache

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.variables import Variables, one_hot
+from anympe_lightning.core.queries import one_hot
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.autoregressive.made import HIDDEN, Made, MadeNetwork
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.progress import Progress

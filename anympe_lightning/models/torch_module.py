@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from anympe_lightning.config.classes import find_class, path_of
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.variables import Variables, one_hot
+from anympe_lightning.core.queries import one_hot
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.constant import Constant
 from anympe_lightning.models.relaxation import Relaxation

@@ -7,7 +7,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 import numpy.typing as npt
+from numba.core import event
 from numba.extending import register_jitable
+
+from anympe_lightning.runtime.notice import CompileNotice
 
 Array: TypeAlias = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,6 +25,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _jit: Any = partial(numba.njit, nogil=True, cache=True, **_OPTIONS)
+event.register("numba:compile", CompileNotice())
 
 
 def kernel(function: Function) -> Function:

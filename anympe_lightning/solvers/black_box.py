@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from anympe_lightning.core.answers import Answers
-from anympe_lightning.core.variables import one_hot
+from anympe_lightning.core.queries import one_hot
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.relaxation import Relaxation
 from anympe_lightning.runtime import clock

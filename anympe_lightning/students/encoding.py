@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from anympe_lightning.core.variables import Variables, one_hot
+from anympe_lightning.core.queries import one_hot
+from anympe_lightning.core.variables import Variables
 
 
 def encoding_for(variables: Variables) -> "Encoding":

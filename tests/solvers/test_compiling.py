@@ -2,6 +2,7 @@
 
 import json
 import linecache
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -69,3 +70,13 @@ def test_python_calls_no_inner_function_which_would_run_uncompiled(model, method
     }
     inner = {code.co_name for code, line in first_lines.items() if line == "@inner\n"}
     assert inner <= {"log_zero"}  # one product, once for each circuit
+
+
+def test_only_a_run_that_compiles_says_so(tmp_path):
+    program = "from anympe_lightning.runtime.compiled import new_stream; new_stream(0, 0)"
+    command, fresh = (
+        [sys.executable, "-c", program],
+        {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)},
+    )
+    first, second = (subprocess.run(command, env=fresh, capture_output=True).stderr for _ in "12")
+    assert (first.count(b"compiling"), second) == (1, b"")

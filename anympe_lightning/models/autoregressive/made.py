@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.variables import Variables, one_hot
+from anympe_lightning.core.queries import one_hot
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.torch_module import ModuleModel, stored_weights
 
 HIDDEN = (512, 1024)

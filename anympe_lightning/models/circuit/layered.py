@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anympe_lightning.core.variables import one_hot
+from anympe_lightning.core.queries import one_hot
 from anympe_lightning.models.circuit.kernels import GRADIENT_EXPONENT, LOG_2, CircuitArrays
 from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation
 from anympe_lightning.runtime.compiled import Array

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from anympe_lightning.core.variables import Variables, one_hot
+from anympe_lightning.core.queries import one_hot
+from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit import kernels
 from anympe_lightning.runtime.compiled import Array
