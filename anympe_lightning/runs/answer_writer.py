@@ -54,7 +54,9 @@ class AnswerWriter(Callback):
             if self._search:
                 method, options = self._search
                 started = replace(options, start=outputs.states)
-                answers = in_background(partial(run_method, method, pl_module.model, batch, started))
+                answers = in_background(
+                    partial(run_method, method, pl_module.model, batch, started)
+                )
             self._waiting.append((self.indices(trainer)[batch_idx], answers))
         self._keep(leave=1 if self._search else 0)
         if trainer.local_rank > 0 and os.getppid() != self._launcher:  # rank 0 was killed

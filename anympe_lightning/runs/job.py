@@ -13,16 +13,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from anympe_lightning.core.answers import Answers
-from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.formats.tables.answer_files import Batch
-from anympe_lightning.formats.tables.answer_files import require_output
-from anympe_lightning.formats.tables.answer_files import write_batches
-from anympe_lightning.core.files import PathLike
-from anympe_lightning.core.files import writing
-from anympe_lightning.core.queries import Queries
-from anympe_lightning.core.queries import mark_summed
+from anympe_lightning.core.files import PathLike, writing
+from anympe_lightning.core.queries import Queries, mark_summed
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.tables.answer_files import Batch, require_output, write_batches
+from anympe_lightning.runtime.compiled import Array
 
 
 class AnswerJob:

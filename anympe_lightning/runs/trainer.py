@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -15,23 +14,20 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.accelerators import Accelerator
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.profilers import Profiler
-from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import Strategy
 
 from anympe_lightning.callbacks.progress_lines import ProgressLines
-from anympe_lightning.config.classes import class_spec, construct, find_class
 from anympe_lightning.callbacks.run_files import WholeCheckpointIO
 from anympe_lightning.callbacks.termination import ExitOnSigterm
-from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.errors import located
+from anympe_lightning.config.classes import class_spec, construct, find_class
 from anympe_lightning.config.fields import no_such_setting
 from anympe_lightning.config.merging import Merged
-from anympe_lightning.runtime.parallel import core_count
-from anympe_lightning.runtime.parallel import limit_threads
-from anympe_lightning.runtime.parallel import thread_count
+from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.runs.config import RunConfig
+from anympe_lightning.runtime.parallel import core_count, limit_threads, thread_count
 
 DEFAULTS = {
     "devices": 1,
@@ -42,7 +38,15 @@ DEFAULTS = {
 }
 _HOMES = [
     f"lightning.pytorch.{name}"
-    for name in ("callbacks", "loggers", "plugins", "plugins.environments", "profilers", "strategies", "accelerators")
+    for name in (
+        "callbacks",
+        "loggers",
+        "plugins",
+        "plugins.environments",
+        "profilers",
+        "strategies",
+        "accelerators",
+    )
 ]
 _BASES = {
     "callbacks": Callback,
@@ -128,7 +132,9 @@ def running(trainer: Trainer, merged: Merged[RunConfig]) -> Iterator[None]:
             yield
     except (MisconfigurationException, ValueError) as error:
         blamed = [key for key in merged.config.trainer if key in str(error)]
-        if isinstance(error, InputError) or not (blamed or isinstance(error, MisconfigurationException)):
+        if isinstance(error, InputError) or not (
+            blamed or isinstance(error, MisconfigurationException)
+        ):
             raise
         raise merged.error(f"trainer.{blamed[0]}" if blamed else "trainer", str(error)) from None
 

@@ -1,0 +1,1 @@
+"""A config in, a run out: fit, validate, test, predict, and the resumable answer job."""
