@@ -70,9 +70,34 @@ def test_links_and_named_configs_exist(page):
         assert (ROOT / name).exists()
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_run_and_show_a_result(path, tmp_path, monkeypatch):
+notebooks = pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem
+)
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", ())]
+
+
+def has_picture(notebook):
+    return any("image/png" in output.get("data", ()) for output in outputs(notebook))
+
+
+@notebooks
+def test_notebooks_are_stored_small_and_quiet_with_a_picture(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert has_picture(notebook)
+    assert path.stat().st_size < 100_000
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert not {"stream", "error"} & {output.output_type for output in outputs(notebook)}
+
+
+@notebooks
+def test_notebooks_run_and_draw_and_leave_no_files(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # or the kernel would not draw inline
     notebook = nbformat.read(path, as_version=4)
     NotebookClient(notebook, timeout=200, resources={"metadata": {"path": tmp_path}}).execute()
-    assert notebook.cells[-1].outputs[-1].output_type == "execute_result"
+    assert has_picture(notebook)
+    assert list(tmp_path.iterdir()) == []
