@@ -4,7 +4,7 @@ A class is written as its path, or as a mapping of `class_path` and `init_args`.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from anympe_lightning.config.fields import storable
 from anympe_lightning.core.errors import InputError, listing
 
+NOT_STORED = "<not stored>"
 _ARGUMENT_KEYS = ("init_args", "dict_kwargs")  # LightningCLI has both
 
 
@@ -104,15 +105,31 @@ def spec_of(maker: Any) -> dict[str, Any] | None:
     if maker is None:
         return None
     named = maker.func if isinstance(maker, partial) else maker
-    arguments = storable(maker.keywords) if isinstance(maker, partial) else {}
+    arguments = recorded(maker.keywords) if isinstance(maker, partial) else {}
+    if isinstance(maker, partial) and maker.args:
+        arguments["positional arguments"] = NOT_STORED
     path = path_of(named if hasattr(named, "__qualname__") else type(named))
     return {"class_path": path, "init_args": arguments}
 
 
+def recorded(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """With a mark in place of each value that a checkpoint cannot hold, such as a function."""
+    return {**dict.fromkeys(arguments, NOT_STORED), **storable(arguments)}
+
+
+def require_stored(arguments: dict[str, Any], owner: str) -> dict[str, Any]:
+    if lost := [
+        name for name, value in arguments.items() if isinstance(value, str) and value == NOT_STORED
+    ]:
+        raise InputError(f"a checkpoint cannot hold {listing(lost)} of {owner}; pass that again")
+    return arguments
+
+
 def is_same_class(first: Any, second: Any) -> bool:
-    """One class may be imported by several paths, which all end alike."""
-    names = {class_spec(spec).class_path.rpartition(".")[2].lower() for spec in (first, second)}
-    return len(names) == 1
+    """A class may be named bare, or by several paths within its package."""
+    paths = [class_spec(spec).class_path.split(".") for spec in (first, second)]
+    packages = {path[0] for path in paths if len(path) > 1} - {"__main__"}
+    return paths[0][-1].lower() == paths[1][-1].lower() and len(packages) < 2
 
 
 def is_same_spec(first: Any, second: Any) -> bool:

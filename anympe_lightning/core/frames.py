@@ -34,12 +34,25 @@ def frame_queries(
 ) -> Queries:
     header = variables.names if _goes_by_position(frame, variables) else frame_header(frame)
     columns = Columns(header, variables, carry, "row")
+    frame = _spelt_as_labels(frame, columns)
     evidence = [
         columns.queries(list(frame_lines(frame.iloc[at : at + CHUNK], first_row + at))).evidence
         for at in range(0, max(len(frame), 1), CHUNK)
     ]
     carried = {name: frame.iloc[:, at].to_numpy() for name, at in columns.carried.items()}
     return Queries(np.concatenate(evidence), carried)
+
+
+def _spelt_as_labels(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """A model may hold dates with their time, and float32 with all of float64's digits."""
+    frame = frame.copy(deep=False)
+    for variable, position in columns.positions.items():
+        column = frame.iloc[:, position]
+        if column.dtype.kind in "Mm" or column.dtype in (np.float32, np.float16):
+            texts = column.astype(object).map(str, na_action="ignore")
+            labelled = texts.isin(columns.variables.labels[variable])
+            frame.isetitem(position, texts.where(labelled | column.isna(), column.astype(str)))
+    return frame
 
 
 def frame_states(frame: pd.DataFrame, variables: Variables) -> Array:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 
 from lightning.pytorch import Callback, seed_everything
@@ -11,8 +12,8 @@ from lightning.pytorch.loggers import Logger
 from anympe_lightning.callbacks.dashboard import Dashboard, finish, wandb_logger
 from anympe_lightning.callbacks.metrics_file import MetricsFile
 from anympe_lightning.callbacks.run_files import ConfigFile, LastCheckpoint, last_checkpoint
-from anympe_lightning.config.classes import is_same_class
-from anympe_lightning.config.merging import Layer, Merged
+from anympe_lightning.config.classes import NOT_STORED, is_same_class
+from anympe_lightning.config.merging import Layer, Merged, file_layer
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import require_writable
 from anympe_lightning.formats.model_files import load_model
@@ -25,6 +26,8 @@ from anympe_lightning.runs.modules import build_data, build_module, restored_mod
 from anympe_lightning.runs.trainer import build_trainer, is_on, running
 from anympe_lightning.students.checkpoint import Checkpoint
 from anympe_lightning.training.data import QueryDataModule
+from anympe_lightning.training.guide import Guide
+from anympe_lightning.training.student_module import StudentModule
 
 _MACHINE_KEYS = ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
 
@@ -43,6 +46,7 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
         _require_same_run(config, checkpoint, data)
         _warn_of_dropped_settings(config, checkpoint)
     module = build_module(model, merged, checkpoint, fitting=True)
+    _warn_of_idle_settings(merged, module)
     callbacks: list[Callback] = [ConfigFile(run_dir, asdict(config))]
     if saving := is_on(config, "enable_checkpointing"):
         callbacks.append(LastCheckpoint(run_dir))
@@ -63,6 +67,14 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
 def evaluate(stage: str, layers: Sequence[Layer], ckpt_path: str) -> dict[str, float]:
     merged, checkpoint = configure(layers, ckpt_path)
     module = restored_module(merged, checkpoint)
+    split = "validation" if stage == "validate" else "test"
+    saved = (
+        checkpoint.content.get(QueryDataModule.CHECKPOINT_HYPER_PARAMS_KEY) if checkpoint else None
+    )
+    if saved and saved.get(split) == NOT_STORED and not getattr(merged.config.data, split):
+        warnings.warn(
+            f"its {split} rows were no file, so samples stand in; see --data.{split}", stacklevel=2
+        )
     data = build_data(module.model, merged.config)
     trainer = build_trainer(merged, [])
     with running(trainer, merged):
@@ -80,6 +92,11 @@ def _claim_run_dir(config: RunConfig, ckpt_path: str | None) -> Path:
             f"{config.run_dir} already holds a run; choose another --run_dir, "
             f"or resume it with --ckpt_path {last}"
         )
+    settings, metrics = (Path(config.run_dir, name) for name in ("config.yaml", "metrics.csv"))
+    if not ckpt_path and settings.exists() and metrics.exists():
+        trainer = file_layer(str(settings)).values.get("trainer", {})
+        if trainer.get("enable_checkpointing") is False:  # else it failed in its first epoch
+            raise InputError(f"{config.run_dir} already holds a run; choose another --run_dir")
     return Path(config.run_dir)
 
 
@@ -126,6 +143,21 @@ def _warn_of_dropped_settings(config: RunConfig, checkpoint: Checkpoint) -> None
             "the run's config.yaml",
             stacklevel=2,
         )
+
+
+def _warn_of_idle_settings(merged: Merged[RunConfig], module: StudentModule) -> None:
+    """The module warns of its own. Presets hold settings for both algorithms, and are left alone."""
+    config, usual, idle = merged.config, RunConfig(), {}
+    if not isinstance(module, Guide):
+        idle = dict.fromkeys(("training.teacher", "training.polish", "training.per_query"), "GUIDE")
+    elif config.training.teacher.alpha != config.training.alpha:
+        idle["training.alpha"] = "SSMP; GUIDE's is training.teacher.alpha"
+    if not config.wandb.project:
+        idle["wandb"] = "wandb.project"
+    for key, needed in idle.items():
+        value, place = attrgetter(key), merged.place(key)
+        if value(config) != value(usual) and not place.startswith("configs/"):
+            warnings.warn(f"{place} has no effect without {needed}", stacklevel=2)
 
 
 def _dashboard(merged: Merged[RunConfig], run_dir: Path) -> Dashboard | None:

@@ -1,5 +1,6 @@
 """The Lightning module and the data module that a config describes."""
 
+import warnings
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from anympe_lightning.config.classes import class_spec, construct, find_class
+from anympe_lightning.config.classes import class_spec, construct, find_class, require_stored
 from anympe_lightning.config.merging import Merged
 from anympe_lightning.core.errors import located
 from anympe_lightning.formats.model_files import load_model
@@ -42,13 +43,19 @@ def build_module(
     """Of the user's classes, answering needs only the student's network."""
     config, maker = merged.config, partial(_maker, merged, checkpoint)
     algorithm = config.training.algorithm
-    make: Any = partial(ALGORITHMS[algorithm]) if algorithm in list(ALGORITHMS) else None
-    make = make or maker("training.algorithm", algorithm, fitting) or partial(StudentModule)
+    make: Any = algorithm in list(ALGORITHMS) and partial(ALGORITHMS[algorithm])
+    if not (make := make or maker("training.algorithm", algorithm, fitting)):
+        warnings.warn(
+            f"answering without {class_spec(algorithm).class_path}, which trained this student; "
+            "if it changes how to answer, name it with --training.algorithm",
+            stacklevel=2,
+        )
+        make = partial(StudentModule)
     classes = {"network": student_network(merged, checkpoint)}
     for key in ("optimizer", "lr_scheduler") if fitting else ():
         classes[key] = maker(key, getattr(config, key), True)
     keywords = {
-        **keywords_from_config(make.func, asdict(config)),
+        **keywords_from_config(make.func, asdict(config), checkpoint and checkpoint.content),
         **make.keywords,
         **{name: kind for name, kind in classes.items() if kind},
     }
@@ -84,7 +91,7 @@ def _maker(
         path, arguments = class_spec(value)
         is_own = "." in path and not path.startswith(_TRUSTED)
         if not (is_own and checkpoint and merged.named_by(key) == checkpoint.path):
-            return partial(find_class(path, *_CLASSES[key]), **arguments)
+            return partial(find_class(path, *_CLASSES[key]), **require_stored(arguments, path))
     if needed:
         raise merged.error(key, f"a checkpoint runs no code by itself; pass --{key} {path}")
     return None

@@ -12,12 +12,9 @@ from typing import Any
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.accelerators import Accelerator
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
-from lightning.pytorch.profilers import Profiler
-from lightning.pytorch.strategies import Strategy
 
 from anympe_lightning.callbacks.progress_lines import ProgressLines
 from anympe_lightning.callbacks.run_files import WholeCheckpointIO
@@ -26,7 +23,7 @@ from anympe_lightning.config.classes import class_spec, construct, find_class
 from anympe_lightning.config.fields import no_such_setting
 from anympe_lightning.config.merging import Merged
 from anympe_lightning.core.errors import InputError, located
-from anympe_lightning.runs.config import RunConfig
+from anympe_lightning.runs.config import TRAINER_CLASSES, RunConfig
 from anympe_lightning.runtime.parallel import core_count, limit_threads, thread_count
 
 DEFAULTS = {
@@ -48,14 +45,6 @@ _HOMES = [
         "accelerators",
     )
 ]
-_BASES = {
-    "callbacks": Callback,
-    "logger": Logger,
-    "plugins": object,
-    "profiler": Profiler,
-    "strategy": Strategy,
-    "accelerator": Accelerator,
-}
 _NOISE = (
     ".*(val|test|predict|train)_dataloader.*",
     ".*does not have many workers.*",
@@ -82,7 +71,7 @@ def build_trainer(
     for key, value in config.trainer.items():
         with located(merged.place(f"trainer.{key}")):
             _check_setting(key, value)
-            given[key] = _instantiate(key, value) if key in _BASES else value
+            given[key] = _instantiate(key, value) if key in TRAINER_CLASSES else value
     arguments: dict[str, Any] = {**DEFAULTS, "default_root_dir": config.run_dir}
     if given.get("max_steps", -1) not in (-1, None):
         del arguments["max_epochs"]
@@ -130,6 +119,10 @@ def running(trainer: Trainer, merged: Merged[RunConfig]) -> Iterator[None]:
     try:
         with _sharing_cores(trainer):
             yield
+    except RuntimeError as error:
+        if not str(error).startswith("Early stopping"):  # on a metric that is not logged
+            raise
+        raise merged.error("trainer.callbacks", str(error)) from None
     except (MisconfigurationException, ValueError) as error:
         blamed = [key for key in merged.config.trainer if key in str(error)]
         if isinstance(error, InputError) or not (
@@ -167,7 +160,12 @@ def _instantiate(key: str, value: Any) -> Any:
     if isinstance(value, bool | None) or (takes_words and is_word):
         return value
     path, arguments = class_spec(value)
-    return construct(find_class(path, _BASES[key], _HOMES), **arguments)
+    for name, argument in arguments.items():
+        if isinstance(argument, dict) and "class_path" in argument:
+            arguments[name] = _instantiate(name, argument)
+    return construct(
+        find_class(path, Callback if key == "callbacks" else object, _HOMES), **arguments
+    )
 
 
 def _quieten() -> None:

@@ -46,6 +46,11 @@ def inner(function: Function) -> Function:
     return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
+def shared(function: Function) -> Function:
+    """Like `inner`, for a long function with several callers, which is not pasted into each."""
+    return register_jitable(_nrt=False, **_OPTIONS)(function)
+
+
 def inlined(function: Function) -> Function:
     """A few lines that allocate, pasted into the kernel that calls them.
 

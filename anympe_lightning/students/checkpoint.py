@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from anympe_lightning.config.classes import class_spec
+from anympe_lightning.config.classes import class_spec, require_stored
 from anympe_lightning.config.settings import StudentSettings
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.files import PathLike, reading, require_version
@@ -43,7 +43,9 @@ class Checkpoint(NamedTuple):
     def as_trained(self, network: Network | None) -> Network | None:
         """A bare class gets the arguments that it was trained with."""
         if isinstance(network, type) and (stored := self.config["student"]["network"]):
-            return partial(network, **class_spec(stored).init_args)
+            return partial(
+                network, **require_stored(class_spec(stored).init_args, network.__name__)
+            )
         return network
 
     def fill(

@@ -15,6 +15,7 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
+from anympe_lightning.config.classes import NOT_STORED, require_stored
 from anympe_lightning.config.fields import SettingError, changed, plain, storable
 from anympe_lightning.config.settings import DataSettings
 from anympe_lightning.core.errors import InputError, located
@@ -122,7 +123,8 @@ class QueryDataModule(LightningDataModule):
         self._marginal_map = {  # as names, so that a checkpoint needs no .query file
             key: self._names(given[key]) for key in ("sum_out", "map_variables")
         }
-        more = {"predict": files["predict"], "predict_batch_size": predict_batch_size}
+        more = {k: files[k] or (v if v is None else NOT_STORED) for k, v in self.sources.items()}
+        more.update(predict_batch_size=predict_batch_size)
         self.save_hyperparameters("seed")  # and the rest as plain values, with no rows:
         self.hparams.update(storable({**asdict(self.settings), **more, **self._marginal_map}))
         self.ratios = ratio_range(self.settings.query_ratio)
@@ -146,10 +148,8 @@ class QueryDataModule(LightningDataModule):
         """The data that a checkpoint was trained on. Pass again any rows that were not a file."""
         stored = read_checkpoint(checkpoint_path, keywords.pop("model", None))
         saved = stored.content.get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {})
-        return cls(
-            stored.model,
-            **{**data_keywords(stored.config), **keywords_taken(cls, saved), **keywords},
-        )
+        earlier = {**data_keywords(stored.config), **keywords_taken(cls, saved)}
+        return cls(stored.model, **require_stored({**earlier, **keywords}, cls.__name__))
 
     def train_dataloader(self) -> DataLoader:
         """Batches of `ids` [rows] and `evidence` [rows, variables], with -1 for unknown."""

@@ -106,11 +106,12 @@ class Guide(StudentModule):
             anneal_logits(batch, teacher.logits, best, settings.per_query)
         return best.rows
 
-    def on_train_epoch_start(self) -> None:
-        super().on_train_epoch_start()
-        self.database.resize(len(self.trainer.train_dataloader.dataset))  # type: ignore[union-attr]
-
     def prepare(self, ids: Tensor, batch: QueryBatch, features: Features) -> Lesson:
+        dataset = getattr(self.trainer.train_dataloader, "dataset", None)
+        if isinstance(dataset, range):  # ours, whose ids need not be read from the device
+            self.database.resize(len(dataset))
+        else:
+            self.database.make_room(ids)
         answers = torch.as_tensor(self.teach(batch, features), device=self.device)
         if answers.shape != batch.evidence.shape:
             raise InputError(

@@ -32,10 +32,13 @@ class LabelDatabase(nn.Module):
         self.resize(queries)
 
     def resize(self, queries: int) -> None:
-        """Another number of queries empties it."""
-        if queries != len(self.labels):
-            self.labels = self.labels.new_zeros((queries, self.labels.shape[1]))
-            self.log_score = self.log_score.new_full((queries,), -torch.inf)
+        """Labels past the end are lost, and new places are empty."""
+        if more := queries - len(self.labels):
+            self.labels = nn.functional.pad(self.labels, (0, 0, 0, more))
+            self.log_score = nn.functional.pad(self.log_score, (0, more), value=-torch.inf)
+
+    def make_room(self, ids: Tensor) -> None:
+        self.resize(max(len(self.labels), int(_from_all_ranks(ids).max()) + 1))
 
     def recall(self, ids: Tensor, batch: QueryBatch) -> tuple[Tensor, Tensor]:
         """The stored rows under today's evidence, scored anew.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 
+from anympe_lightning.core.queries import as_rows
 from anympe_lightning.models.base import Model
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.dispatch import run_method
@@ -30,6 +31,19 @@ class HeldOutBatch(NamedTuple):
     reference: Tensor  # [rows] the scores that `auto` finds with no student
 
 
+def evidence_of(batch: Any, model: Model) -> Array:
+    """The checked rows of a batch, which may be a `TensorDataset`'s, with or without ids."""
+    if isinstance(batch, list | tuple) and getattr(batch[-1], "ndim", 0) == 2:
+        batch = batch[-1]
+    return as_rows(batch.cpu() if isinstance(batch, Tensor) else batch, model.variables)
+
+
+def held_out(batch: Any, model: Model) -> HeldOutBatch:
+    evidence = evidence_of(batch, model)
+    reference = run_method("auto", model, evidence, Options()).log_score
+    return HeldOutBatch(torch.tensor(evidence), torch.tensor(reference))
+
+
 def loader(dataset: Any, shard: Shard, seed: int | None = None, **arguments: Any) -> DataLoader:
     """With a `seed`, the order is shuffled by it and the epoch."""
     order: Any = DistributedSampler(dataset, shard.ranks, shard.rank, seed is not None, seed or 0)
@@ -46,16 +60,15 @@ class HeldOutBatches:
             evidence[start : start + size] for start in range(0, rounds * ranks * size, size)
         ]
         self._model = model
-        self._references: dict[int, Array] = {}
+        self._made: dict[int, HeldOutBatch] = {}
 
     def __len__(self) -> int:
         return len(self.parts)
 
     def __getitem__(self, index: int) -> HeldOutBatch:
-        part = self.parts[index]
-        if index not in self._references:
-            self._references[index] = run_method("auto", self._model, part, Options()).log_score
-        return HeldOutBatch(torch.tensor(part), torch.tensor(self._references[index]))
+        if index not in self._made:
+            self._made[index] = held_out(self.parts[index], self._model)
+        return self._made[index]
 
 
 class DealtBatches:

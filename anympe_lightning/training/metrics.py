@@ -25,8 +25,9 @@ class FiniteMean(Metric):
 
     def update(self, *values: Tensor) -> None:
         measured = self.measure(*values)
-        self.total += measured.nan_to_num(0, 0, 0).sum()
-        self.count += measured.isfinite().sum()
+        # Not in place: states that were reset in inference mode cannot be changed outside it.
+        self.total = self.total + measured.nan_to_num(0, 0, 0).sum()
+        self.count = self.count + measured.isfinite().sum()
 
     def measure(self, *values: Tensor) -> Tensor:
         return values[0]

@@ -73,13 +73,19 @@ class LessonModule(LightningModule):
             counter.optimizer.step.increment_completed()
         self._lessons.clear()
 
+    @property
+    def has_own_rate(self) -> bool:
+        """Whether the user's `optimizer` decides the rate; a class or a `partial` may leave it."""
+        make = self._make_optimizer
+        return not isinstance(make, type | partial | None) or "lr" in getattr(make, "keywords", ())
+
     def configure_optimizers(self) -> Any:
         settings, make = self.settings, self._make_optimizer
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         if make is None:
             fused = not self.trainer.gradient_clip_val  # mixed precision cannot clip a fused one
             make = partial(torch.optim.AdamW, weight_decay=settings.weight_decay, fused=fused)
-        if isinstance(make, type | partial) and "lr" not in getattr(make, "keywords", ()):
+        if not self.has_own_rate:
             make = partial(make, lr=self.learning_rate)
         optimizer = construct(make, weights)
         plateau = partial(
@@ -94,8 +100,14 @@ class LessonModule(LightningModule):
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
         """Lightning would step a plateau scheduler after the checkpoint, and a resume would differ."""
-        if not isinstance(scheduler, ReduceLROnPlateau):
-            scheduler.step()
+        if not any(config.scheduler is scheduler for config in self._epoch_plateaus()):
+            super().lr_scheduler_step(scheduler, metric)
+
+    def _epoch_plateaus(self) -> list[Any]:
+        configs = self.trainer.lr_scheduler_configs
+        return [
+            c for c in configs if c.reduce_on_plateau and (c.interval, c.frequency) == ("epoch", 1)
+        ]
 
     def on_train_epoch_start(self) -> None:
         self._lessons, self._repeated = {}, None
@@ -114,8 +126,8 @@ class LessonModule(LightningModule):
         self.log("train/epoch_loss", loss, sync_dist=True)
         metrics = self.trainer.callback_metrics
         metrics["train/epoch_loss"] = loss  # a barebones Trainer drops what is logged
-        for config in self.trainer.lr_scheduler_configs:
-            if isinstance(config.scheduler, ReduceLROnPlateau) and config.monitor in metrics:
+        for config in self._epoch_plateaus():
+            if config.monitor in metrics:
                 config.scheduler.step(metrics[config.monitor])
         rate = self.trainer.optimizers[0].param_groups[0]["lr"]
         self.log("train/learning_rate", rate, sync_dist=True)
@@ -129,15 +141,17 @@ class LessonModule(LightningModule):
 
     def renew_stored_optimiser(self, checkpoint: dict[str, Any], stored_rate: float) -> None:
         """Settings that were changed for a resumed run win over the stored optimiser's."""
-        settings = self.settings
+        settings, rate = self.settings, self.learning_rate
+        new_rate = rate != stored_rate and not self.has_own_rate  # else keep the decayed one
         for optimizer in checkpoint.get("optimizer_states", ()):
             for group in optimizer["param_groups"]:
                 if self._make_optimizer is None:
-                    group.update(
-                        weight_decay=settings.weight_decay, fused=not self.trainer.gradient_clip_val
-                    )
-                own_rate = "lr" in getattr(self._make_optimizer, "keywords", ())
-                if self.learning_rate != stored_rate and not own_rate:  # else keep the decayed one
-                    group["lr"] = self.learning_rate
-        for plateau in checkpoint.get("lr_schedulers", ()) if self._make_scheduler is None else ():
-            plateau.update(factor=settings.plateau_factor, patience=settings.plateau_patience)
+                    fused = not self.trainer.gradient_clip_val
+                    group.update(weight_decay=settings.weight_decay, fused=fused)
+                if new_rate:
+                    group.update(lr=rate, initial_lr=rate)
+        for scheduler in checkpoint.get("lr_schedulers", ()):
+            if self._make_scheduler is None:
+                scheduler.update(factor=settings.plateau_factor, patience=settings.plateau_patience)
+            if new_rate and "base_lrs" in scheduler:
+                scheduler["base_lrs"] = [rate] * len(scheduler["base_lrs"])

@@ -1,6 +1,6 @@
 """What GUIDE and SSMP share: the student, evaluation, prediction and checkpoints."""
 
-import inspect
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import torch
 from lightning.fabric.utilities import AttributeDict
+from lightning.pytorch.utilities.parsing import collect_init_args
 from torch import Tensor
 
 from anympe_lightning.api import Predictor
-from anympe_lightning.config.classes import is_same_spec, spec_of
-from anympe_lightning.config.fields import changed, no_such_setting, storable
+from anympe_lightning.config.classes import is_same_spec, recorded, require_stored, spec_of
+from anympe_lightning.config.fields import changed, no_such_setting
 from anympe_lightning.config.settings import (
     ItselfSettings,
     PerQuerySettings,
@@ -22,7 +23,6 @@ from anympe_lightning.config.settings import (
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import PathLike
-from anympe_lightning.core.queries import as_rows
 from anympe_lightning.models.base import Model
 from anympe_lightning.solvers import find_solver
 from anympe_lightning.solvers.dispatch import run_method
@@ -33,12 +33,14 @@ from anympe_lightning.students.objective import QueryBatch
 from anympe_lightning.students.student import Features, Network, Student
 from anympe_lightning.training.data import QueryDataModule, global_seed
 from anympe_lightning.training.keywords import (
+    FIXED_KEY,
     algorithm_spec,
+    fixed_keywords,
     keywords_from_config,
-    keywords_taken,
+    own_names,
     require_model,
 )
-from anympe_lightning.training.loaders import HeldOutBatch
+from anympe_lightning.training.loaders import HeldOutBatch, evidence_of, held_out
 from anympe_lightning.training.metrics import AnswerMetrics
 from anympe_lightning.training.optimisation import LessonModule, MakeOptimizer, MakeScheduler
 
@@ -101,14 +103,16 @@ class StudentModule(LessonModule):
     ) -> None:
         seed = global_seed() if seed is None else seed
         given = locals()
-        known = [*inspect.signature(type(self)).parameters, *given, *SOLVER_OPTIONS]
+        known = [*own_names(type(self)), *given, *SOLVER_OPTIONS]
         for name in solver.keys() - SOLVER_OPTIONS:
             raise InputError(no_such_setting(name, known))
         solving = changed(SolverSettings(), {**solver, "seed": seed})
         training = changed(TrainingSettings(), _among(TrainingSettings, given))
         super().__init__(training, solving.seed, optimizer, lr_scheduler)
         self.save_hyperparameters(ignore=["model", "network", "optimizer", "lr_scheduler"])
-        self._hparams = AttributeDict(storable({**self.hparams, "seed": seed}))
+        # The keywords of the outermost call; any other setting, a subclass has made by itself.
+        self._given = set(collect_init_args(sys._getframe(), [], (StudentModule,))[-1])
+        self._hparams = AttributeDict(recorded({**self.hparams, "seed": seed}))
         self.model, self.method = require_model(model), method
         if method is not None:
             find_solver(method)
@@ -119,6 +123,9 @@ class StudentModule(LessonModule):
             student=self.student,
             itself=changed(ItselfSettings(), itself, "itself."),
             per_query=changed(PerQuerySettings(), itself_per_query, "itself_per_query."),
+        )
+        self.hparams.update(
+            itself=asdict(self.options.itself), itself_per_query=asdict(self.options.per_query)
         )
         self.answer_metrics = AnswerMetrics()
         # The rest of the run's config, which checkpoints hand on to the commands.
@@ -144,7 +151,10 @@ class StudentModule(LessonModule):
         return self.student(self.student.features(self.student.batch(torch.as_tensor(evidence))))
 
     def predictor(self) -> Predictor:
-        """A `Predictor` that answers with this very student, and with this module's ITSELF."""
+        """A `Predictor` that answers with this very student, and with this module's ITSELF.
+
+        Like `Predictor.load`, it takes the method and the solver options at each call.
+        """
         return Predictor.with_student(self.model, self.student, self.config())
 
     def prepare(self, ids: Tensor, batch: QueryBatch, features: Features) -> Any:
@@ -152,6 +162,8 @@ class StudentModule(LessonModule):
         raise NotImplementedError
 
     def lesson(self, batch: tuple[Tensor, Tensor]) -> Any:
+        if not isinstance(batch, list | tuple) or len(batch) != 2:
+            raise InputError("expected training batches of ids and evidence")
         ids, evidence = batch
         queries = self.student.batch(evidence)
         return self.prepare(ids, queries, self.student.features(queries))
@@ -163,28 +175,44 @@ class StudentModule(LessonModule):
             )
         data = getattr(self.trainer, "datamodule", None)
         if isinstance(data, QueryDataModule):
-            if data.model.variables != self.model.variables:
-                raise InputError("the data module's model has other variables than the student's")
+            if data.model.fingerprint != self.model.fingerprint:
+                raise InputError("the data module has another model than the student")
             if stage == "fit":
                 self.run_config.update(data.config())
                 self._data_fingerprint = data.fingerprint
+        if stage == "fit":
+            self._note_trainer()
 
-    def validation_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
+    def _note_trainer(self) -> None:
+        """So that `anympe fit` can resume a run that began in Python."""
+        noted, usual = self.run_config.setdefault("trainer", {}), (None, -1)
+        for key in ("max_epochs", "max_steps", "gradient_clip_val", "accumulate_grad_batches"):
+            if (value := getattr(self.trainer, key)) not in usual or key in noted:
+                noted[key] = value
+        for key in ("optimizer", "lr_scheduler"):
+            if (before := self.run_config.get(key)) and not self.config()[key]:
+                warnings.warn(f"training with the default {key}, and not {before}", stacklevel=2)
+
+    def validation_step(
+        self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0
+    ) -> dict[str, Answers]:
         if self.trainer.state.fn == "fit":
             return self._evaluate(batch, "single_pass", replace(self.options, start=None))
         return self._evaluate(batch, self.method or "single_pass", self.options)
 
-    def test_step(self, batch: HeldOutBatch) -> dict[str, Answers]:
+    def test_step(
+        self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0
+    ) -> dict[str, Answers]:
         return self._evaluate(batch, self.method or "itself", self.options)
 
-    def predict_step(self, batch: Any) -> Answers:
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Answers:
         """Answer [rows, variables] state indices, with -1 for unknown, as an array or a tensor."""
-        if isinstance(batch, list) and len(batch) == 1 and isinstance(batch[0], Tensor):
-            (batch,) = batch  # from a TensorDataset
-        rows = as_rows(batch.cpu() if isinstance(batch, Tensor) else batch, self.model.variables)
+        rows = evidence_of(batch, self.model)
         return run_method(self.method or "auto", self.model, rows, self.options)
 
-    def _evaluate(self, batch: HeldOutBatch, method: str, options: Options) -> dict[str, Answers]:
+    def _evaluate(self, batch: Any, method: str, options: Options) -> dict[str, Answers]:
+        if not isinstance(batch, HeldOutBatch):  # from a loader of the user's
+            batch = HeldOutBatch(*(t.to(self.device) for t in held_out(batch, self.model)))
         answers = run_method(method, self.model, batch.evidence.cpu().numpy(), options)
         found = torch.tensor(answers.log_score, device=self.device)
         self.answer_metrics.update(batch.evidence, found, batch.reference)
@@ -223,7 +251,8 @@ class StudentModule(LessonModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.require_finite()
         key = self.CHECKPOINT_HYPER_PARAMS_KEY  # a subclass may have saved more, or a tuner
-        checkpoint[key] = storable(checkpoint.get(key, {}))
+        checkpoint[key] = recorded(checkpoint.get(key, {}))
+        checkpoint[FIXED_KEY] = fixed_keywords(type(self), self.config(), self._given)
         entry = checkpoints.checkpoint_entry(self.model, self.config(), self._data_fingerprint)
         checkpoint.update(entry)
 
@@ -259,8 +288,13 @@ class StudentModule(LessonModule):
         saved = stored.content.get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {})
         if "network" in keywords:
             keywords["network"] = stored.as_trained(keywords["network"])
-        earlier = {**keywords_from_config(cls, stored.config), **keywords_taken(cls, saved)}
-        module = cls(stored.model, **{**earlier, **keywords})
+        fixed = stored.content.get(FIXED_KEY, {})
+        own = {name: saved[name] for name in own_names(cls) if name in saved and name not in fixed}
+        earlier = {**keywords_from_config(cls, stored.config, stored.content), **own}
+        for name, value in keywords.items():
+            is_section = isinstance(value, Mapping) and isinstance(earlier.get(name), Mapping)
+            earlier[name] = {**earlier[name], **value} if is_section else value
+        module = cls(stored.model, **require_stored(earlier, cls.__name__))
         module.run_config, module._data_fingerprint = stored.config, stored.data_fingerprint
         module.on_load_checkpoint(stored.content)
         module.take_weights(stored, strict is not False)
@@ -275,11 +309,10 @@ class StudentModule(LessonModule):
 
     def _warn_of_idle_settings(self) -> None:
         own, usual = self.config(), {"student": StudentSettings(), "training": TrainingSettings()}
-        own_rate = "lr" in getattr(self._make_optimizer, "keywords", ())
         for cause, present, section, names in (
             ("network", self.student.is_custom, "student", ["hidden", "dropout"]),
             ("optimizer", self._make_optimizer, "training", ["weight_decay"]),
-            ("optimizer's lr", own_rate, "training", ["learning_rate"]),
+            ("optimizer's lr", self.has_own_rate, "training", ["learning_rate"]),
             (
                 "lr_scheduler",
                 self._make_scheduler,

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 
 from anympe_lightning import InputError, Predictor, learn
+from anympe_lightning.core.frames import frame_queries
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.factor.model import FactorNetwork
 from tests.truth import random_network, seeds
@@ -76,3 +77,10 @@ def test_answers_score_as_they_say(weather):
 def test_a_bad_frame_is_explained(weather, frame, message):
     with pytest.raises(InputError, match=message):
         weather.log_score(frame)
+
+
+def test_dates_and_float32_match_the_labels_of_the_first_release():
+    frame = pd.DataFrame({"day": pd.to_datetime(["2020-01-02", None]), "x": np.float32([0.1, 0.3])})
+    labels = [["2020-01-01 00:00:00", "2020-01-02 00:00:00"], ["0.10000000149011612", "0.3"]]
+    evidence = frame_queries(frame, Variables([2, 2], ["day", "x"], labels)).evidence
+    assert evidence.tolist() == [[1, 0], [-1, 1]]

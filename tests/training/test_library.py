@@ -14,7 +14,7 @@ import yaml
 from lightning.pytorch import callbacks
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.tuner import Tuner
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, TensorDataset, random_split
 
 import anympe_lightning
 from anympe_lightning import Answers, Guide, InputError, Predictor, QueryDataModule, Ssmp
@@ -262,8 +262,55 @@ def test_a_subclass_changes_the_loss_and_keeps_its_own_keywords():
         trainer = fitted(small(kind, **own))
         scores[kind] = trainer.callback_metrics["val/log_score"]
     assert scores[Reversed] < scores[Guide] - 1
-    again = Reversed.load_from_checkpoint(trainer.checkpoint_callback.best_model_path)
-    assert (again.strength, again.hparams.hidden) == (2, [16])
+    path = trainer.checkpoint_callback.best_model_path
+    with pytest.raises(InputError, match="cannot hold note"):
+        Reversed.load_from_checkpoint(path)
+    again = Reversed.load_from_checkpoint(path, note=None, itself={"layers": 1})
+    assert (again.strength, again.hparams.hidden, again.options.itself.steps) == (2, [16], 5)
+
+
+class Narrow(Guide):
+    def __init__(self, model, **keywords):
+        super().__init__(model, hidden=[3], **keywords)
+
+
+class Slow(Guide):
+    def __init__(self, model, slowness=1):
+        super().__init__(model, hidden=[3], learning_rate=0.1 / slowness, seed=5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "own"), [(Narrow, {"learning_rate": 0.05}), (Slow, {"slowness": 2})]
+)
+def test_a_subclass_that_fixes_settings_reloads_and_resumes(kind, own, run):
+    path = fitted(kind(MODEL, **own), gradient_clip_val=3).checkpoint_callback.best_model_path
+    assert kind.load_from_checkpoint(path).learning_rate == 0.05
+    named = "--training.algorithm", f"{__name__}.{kind.__name__}", "--run_dir", "resumed"
+    run("fit", "--ckpt_path", path, *named, "--trainer.max_epochs", 3)
+    config = torch.load("resumed/checkpoints/last.ckpt")["anympe"]["config"]
+    assert (config["student"]["hidden"], config["trainer"]["gradient_clip_val"]) == ([3], 3)
+
+
+def test_what_a_checkpoint_cannot_hold_is_asked_for():
+    module = Guide(
+        MODEL, partial(lambda *sizes, width: Backwards(*sizes, width()), width=lambda: 4)
+    )
+    path = fitted(module, data(train=MODEL.sample(9))).checkpoint_callback.best_model_path
+    with pytest.raises(InputError, match="cannot hold width"):
+        Predictor.load(path, network=Backwards)
+    with pytest.raises(InputError, match="cannot hold train"):
+        QueryDataModule.load_from_checkpoint(path)
+
+
+def test_stages_run_in_any_order_on_loaders_of_ones_own():
+    module, queries = small(), TensorDataset(torch.arange(40), torch.tensor(QUERIES))
+    first, second = (DataLoader(part, 8) for part in random_split(queries, [15, 25]))
+    trainer = lightning.Trainer(max_epochs=1, accelerator="cpu", logger=False)
+    trainer.validate(module, second)
+    trainer.fit(module, first, [first, second])
+    assert trainer.callback_metrics["val/answered"] == 1
+    assert module.database.log_score.isfinite().sum() == 15
+    assert [len(batches) for batches in trainer.predict(module, [first, second])] == [2, 4]
 
 
 @pytest.mark.parametrize("steps", [1, 2, 3])
@@ -329,7 +376,7 @@ def test_seed_everything_decides_the_weights_and_the_masks():
         (lambda: data(predict_batch_size=-1), "predict_batch_size: expected a number"),
         (lambda: data().predict_dataloader(), "predict="),
         (lambda: fitted(small(), precision="bf16-true"), "would round the model's scores"),
-        (lambda: fitted(small(), data(random_circuit(1).model)), "other variables"),
+        (lambda: fitted(small(), data(random_circuit(1).model)), "another model"),
     ],
 )
 def test_mistakes_are_named(attempt, message):

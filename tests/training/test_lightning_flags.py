@@ -168,11 +168,26 @@ def test_classes_in_the_current_folder_are_imported_only_when_named(run, refused
         ("--optimizer SGD --optimizer.betas 1", "cannot make SGD"),
         ("--training.algorithm pathlib.Path", "expected a subclass of StudentModule"),
         ("--trainer.callbacks EarlyStopping", "cannot make EarlyStopping"),
+        ("--trainer.callbacks EarlyStopping --trainer.callbacks.monitor none", "val/gap"),
         ("--trainer.max_epoch 1", "did you mean max_epochs"),
     ],
 )
 def test_mistakes_are_named(refused, words, line, message):
     assert message in refused(*words, *line.split())
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["--training.alpha 5", "--training.polish none --training.algorithm ssmp", "--wandb.name a"],
+)
+def test_a_setting_with_no_effect_is_named(run, words, line):
+    with pytest.warns(UserWarning, match=f"{line.split()[0]} has no effect"):
+        run(*words, *line.split(), "--trainer.max_epochs", 0)
+
+
+def test_a_run_without_checkpoints_is_not_overwritten(run, refused, words):
+    run(*words, "--trainer.enable_checkpointing", "false")
+    assert "already holds a run" in refused(*words)
 
 
 def test_version(run, capsys):
