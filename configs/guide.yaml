@@ -9,6 +9,7 @@ student:
   dropout: 0.2
   feature_rounds: 16
   output_rounds: 8
+  rounds: auto
 training:
   algorithm: guide
   learning_rate: 0.001
@@ -17,6 +18,8 @@ training:
   polish: auto
   teacher:
     steps: 5
+itself:
+  gradient: best_reply
 trainer:
   max_epochs: 4
   max_time: "00:00:04:00"  # days:hours:minutes:seconds

@@ -10,22 +10,25 @@ from anympe_lightning.config.fields import bounded, one_of
 class StudentSettings:
     hidden: list[int] = bounded([512], 1)
     dropout: float = bounded(0.2, 0, 0.99)
-    # Mean-field rounds before and after the network. With none, it is the paper's plain network.
+    # Rounds before and after the network. With none, it is the paper's plain network.
     feature_rounds: int = bounded(16, 0)
     output_rounds: int = bounded(8, 0)
     network: Any = None  # a class of the user's, in place of the perceptron
+    rounds: str = one_of("auto", ["auto", "mean_field", "max_product"])
+    batch_norm: bool = False  # in the perceptron's hidden layers
 
 
 @dataclass
 class ItselfSettings:
     steps: int = bounded(100, 0)
-    learning_rate: float = bounded(1e-3, 0)
+    learning_rate: float = bounded(3e-3, 0)
     layers: int | None = bounded(None, 1)  # tune only this many top layers
     alpha: float = bounded(0.0, 0)  # the weight of the entropy penalty
-    temperature: float = bounded(0.3, 0)  # an entropy bonus that fades, in mean couplings
+    temperature: float = bounded(0.6, 0)  # an entropy bonus that fades, in mean couplings
     tolerance: float = bounded(1e-5, 0)  # stop when the loss changes by less than this share
     cuda_graph: bool = True  # turn off for a model of your own that cannot be captured
     group_size: int | None = bounded(None, 1)  # queries that share one tuned network
+    gradient: str = one_of("best_reply", ["best_reply", "paper"])
 
 
 @dataclass

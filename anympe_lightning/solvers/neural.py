@@ -40,7 +40,8 @@ def itself(model: Model, evidence: Array, options: Options) -> Answers:
 def itself_per_query(model: Model, evidence: Array, options: Options) -> Answers:
     def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
         logits = student.conclude(batch, student(features))
-        return anneal_logits(batch, logits, BestAnswers(batch, logits), options.per_query).rows
+        rounds = student.rounds(batch, logits)
+        return anneal_logits(rounds, BestAnswers(batch, logits), options.per_query).rows
 
     return _in_groups(stage, model, evidence, options)
 

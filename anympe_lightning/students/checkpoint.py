@@ -106,8 +106,11 @@ def upgraded(content: Any) -> dict[str, Any]:
     ours = content[KEY]
     require_version(ours["version"], VERSION)
     if ours["version"] == 1:
-        ours["config"].update(optimizer=None, lr_scheduler=None)
-        ours["config"]["student"].update(network=None)
+        config = ours["config"]
+        config.update(optimizer=None, lr_scheduler=None)
+        config["student"].update(network=None, rounds="mean_field", batch_norm=False)
+        for itself in (config["itself"], config["training"]["teacher"]):
+            itself.update(gradient="paper")
         loop = content["loops"]["fit_loop"]  # version 1 stepped its optimiser by hand
         steps = loop["epoch_loop.manual_optimization.optim_step_progress"]
         loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"] = steps

@@ -51,7 +51,7 @@ class Encoding(nn.Module):
 
     def decode(self, logits: Tensor) -> Tensor:
         """The most probable state of each variable."""
-        full = self._per_state(logits)
+        full = self.per_state(logits)
         best = (full >= self._reduce(full, "amax")[:, self.owner]) * self.state
         return self._reduce(best, "amax")
 
@@ -64,7 +64,7 @@ class Encoding(nn.Module):
         self, logits: Tensor, probabilities: Tensor, slope: Tensor, entropy_weight: Tensor | float
     ) -> Tensor:
         """The gradient in the logits of slope · probabilities + entropy_weight × entropy."""
-        weighted = probabilities * (slope - entropy_weight * self._per_state(logits))
+        weighted = probabilities * (slope - entropy_weight * self.per_state(logits))
         centred = weighted - probabilities * self._reduce(weighted, "sum")[:, self.owner]
         return centred[:, self.logit_state]
 
@@ -77,12 +77,17 @@ class Encoding(nn.Module):
         """[B, variables]; for a binary variable this is the BCE."""
         return -self._log_probabilities(logits).gather(1, self.first_state + labels)
 
-    def _per_state(self, logits: Tensor) -> Tensor:
+    def cross_entropy_gradient(self, logits: Tensor, target: Tensor) -> Tensor:
+        """The gradient in `logits` of their cross-entropy to the `target` logits."""
+        return (self.probabilities(logits) - self.probabilities(target))[:, self.logit_state]
+
+    def per_state(self, logits: Tensor) -> Tensor:
+        """The logits, with the 0 of each first state put in."""
         full = logits.new_zeros(len(logits), self.input_count)
         return full.index_copy(1, self.logit_state, logits)
 
     def _log_probabilities(self, logits: Tensor) -> Tensor:
-        full = self._per_state(logits)
+        full = self.per_state(logits)
         full = full - self._reduce(full.detach(), "amax")[:, self.owner]
         return full - self._reduce(full.exp(), "sum").log()[:, self.owner]
 
@@ -117,3 +122,6 @@ class BinaryEncoding(Encoding):
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.softplus(logits) - logits * labels
+
+    def cross_entropy_gradient(self, logits: Tensor, target: Tensor) -> Tensor:
+        return logits.sigmoid().sub_(target.sigmoid())

@@ -8,11 +8,15 @@ from torch import Tensor
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.students.devices import repeatable_step
 from anympe_lightning.students.layers import gradients_allowed, tunable_copy
-from anympe_lightning.students.objective import BestAnswers, MeanField, QueryBatch
+from anympe_lightning.students.objective import BestAnswers, QueryBatch
+from anympe_lightning.students.rounds import Rounds
 from anympe_lightning.students.student import Features, Student
 
 CHECK_EVERY = 10
-BONUS_FADES_TO = 0.05  # of its first value, by the last step
+COOLS_TO = {"best_reply": 0.15, "paper": 0.05}  # of the first temperature, by the last step
+COLDEST = 1e-3  # a best reply needs some temperature
+# Best replies start from the student's logits times this: the same answers, but open to change.
+SOFTENING = 0.1
 
 
 class TunedNetwork:
@@ -28,6 +32,10 @@ class TunedNetwork:
                 self.inputs = front(features.inputs.clone()).detach()
                 output = self.layers(self.inputs)
                 self.logits = student.conclude(batch, features.prior + output)
+                self.rounds: Rounds | None = None
+                if settings.gradient == "best_reply":
+                    self.logits = self.logits * SOFTENING
+                    self.rounds = student.rounds(batch, self.logits)
                 self.prior = self.logits - output  # so that tuning starts at the student's answer
             self.optimizer = torch.optim.Adam(
                 [weight for weight in self.layers.parameters() if weight.requires_grad],
@@ -38,19 +46,31 @@ class TunedNetwork:
             torch.clear_autocast_cache()  # it holds the weights as cast without gradients
             self.best = BestAnswers(batch, self.logits)
             self.bonus = self.logits.new_full((), settings.temperature * batch.coupling)
-        self.fade = BONUS_FADES_TO ** (1 / max(settings.steps, 1))
+        self.fade = COOLS_TO[settings.gradient] ** (1 / max(settings.steps, 1))
 
     def step(self) -> None:
         output = self.layers(self.inputs)
         with torch.no_grad():
             torch.add(self.prior, output, out=self.logits)
             self.best.offer(self.logits)
-            gradient = self.batch.loss_gradient(self.logits, self.settings.alpha - self.bonus)
+            gradient = self.logit_gradient()
             self.bonus *= self.fade
         self.optimizer.zero_grad()
         output.backward(gradient.to(output.dtype))
         self.optimizer.step()
         torch.clear_autocast_cache()  # or mixed precision would go on using the old weights
+
+    def logit_gradient(self) -> Tensor:
+        """The paper's has a factor p(1 - p), which freezes a state that is confident but wrong.
+
+        The cross-entropy to each variable's best reply to the others has no such factor.
+        """
+        batch, entropy_weight = self.batch, self.settings.alpha - self.bonus
+        if self.rounds is None:
+            return batch.loss_gradient(self.logits, entropy_weight)
+        temperature = (-entropy_weight / batch.coupling).clamp_(min=COLDEST)
+        reply = self.rounds.reply(self.logits, temperature)
+        return batch.encoding.cross_entropy_gradient(self.logits, reply).mul_(batch.free_logits)
 
     def stepper(self) -> Callable[[], None]:
         settings = self.settings
@@ -79,20 +99,17 @@ class TunedNetwork:
 
 
 @torch.no_grad()
-def anneal_logits(
-    batch: QueryBatch, logits: Tensor, best: BestAnswers, settings: PerQuerySettings
-) -> BestAnswers:
-    """Per-query ITSELF: each query's own logits follow the loss as its entropy bonus cools."""
-    field = MeanField(batch, logits)
+def anneal_logits(rounds: Rounds, best: BestAnswers, settings: PerQuerySettings) -> BestAnswers:
+    """Per-query ITSELF: each query's own logits go through rounds that cool."""
     cooling = settings.last_temperature / settings.first_temperature
     cooling **= 1 / max(settings.steps - 1, 1)
-    temperature = logits.new_full((), settings.first_temperature)
+    temperature = rounds.logits.new_full((), settings.first_temperature)
 
     def cool() -> None:
-        best.offer(field.step(temperature))
+        best.offer(rounds.step(temperature))
         temperature.mul_(cooling)
 
-    step = repeatable_step(cool, logits.device, settings.steps, settings.cuda_graph)
+    step = repeatable_step(cool, temperature.device, settings.steps, settings.cuda_graph)
     for _ in range(settings.steps):
         step()
     return best

@@ -8,13 +8,6 @@ from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.base import Model, mean_coupling
 from anympe_lightning.students.encoding import encoding_for
 
-LOGIT_LIMIT = 6.0
-DAMPING = 0.5
-MOMENTUM = 0.5
-# Part of a variable's field is its own state echoed by its neighbours. Discounting that frees
-# weakly held variables, as Onsager's reaction term does.
-REACTION = 3.0
-
 
 class Objective(nn.Module):
     """A model's relaxation, its encoding, and the scale that temperatures are measured in."""
@@ -69,22 +62,6 @@ class QueryBatch:
         slope = self.relaxation.value_and_gradient(probabilities)[1]
         ascent = self.encoding.logit_gradient(logits, probabilities, slope, -alpha)
         return ascent.mul_(self.free_logits).neg_()
-
-
-class MeanField:
-    """Logits that move, in place, towards the stationary points of the loss with an entropy bonus."""
-
-    def __init__(self, batch: QueryBatch, logits: Tensor) -> None:
-        self.batch, self.logits, self.velocity = batch, logits.clone(), torch.zeros_like(logits)
-
-    def step(self, temperature: Tensor | float) -> Tensor:
-        """`temperature` is in mean couplings."""
-        batch = self.batch
-        probabilities = batch.probabilities(self.logits)
-        scores = batch.relaxation.state_scores(probabilities).div_(temperature * batch.coupling)
-        target = batch.encoding.to_logits(scores.sub_(probabilities, alpha=REACTION), LOGIT_LIMIT)
-        self.velocity.mul_(MOMENTUM).add_(target.sub_(self.logits), alpha=DAMPING)
-        return self.logits.add_(self.velocity)
 
 
 class BestAnswers:

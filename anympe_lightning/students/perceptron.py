@@ -8,7 +8,8 @@ from anympe_lightning.config.settings import StudentSettings
 def perceptron(inputs: int, outputs: int, settings: StudentSettings) -> nn.Sequential:
     layers, width = nn.Sequential(), inputs
     for units in settings.hidden:
-        block = nn.Linear(width, units), nn.ReLU(), nn.Dropout(settings.dropout)
+        norm = [nn.BatchNorm1d(units)] if settings.batch_norm else []
+        block = nn.Linear(width, units), *norm, nn.ReLU(), nn.Dropout(settings.dropout)
         layers.append(nn.Sequential(*block))
         width = units
     output = nn.Linear(width, outputs)

@@ -14,8 +14,9 @@ from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.constant import Constant
 from anympe_lightning.students.layers import evaluating, layers_in_order
-from anympe_lightning.students.objective import MeanField, Objective, QueryBatch
+from anympe_lightning.students.objective import Objective, QueryBatch
 from anympe_lightning.students.perceptron import perceptron
+from anympe_lightning.students.rounds import kind_of_rounds
 
 Network: TypeAlias = Callable[[int, int], nn.Module] | nn.Module  # from its inputs and outputs
 
@@ -29,7 +30,7 @@ class Features(NamedTuple):
 
 
 class Student(nn.Module):
-    """Layers that see the evidence, and optionally mean-field logits that they then correct."""
+    """Layers that see the evidence, and optionally the logits of some rounds that they then correct."""
 
     def __init__(
         self, model: Model, settings: StudentSettings, seed: int = 0, network: Network | None = None
@@ -37,6 +38,7 @@ class Student(nn.Module):
         super().__init__()
         self.settings, self.is_custom = settings, network is not None
         self._objective = Constant(Objective(model))
+        self.rounds = kind_of_rounds(settings.rounds, model)
         self.temperatures = np.geomspace(*FEATURE_TEMPERATURES, settings.feature_rounds).tolist()
         self.cooling = np.geomspace(*OUTPUT_TEMPERATURES, settings.output_rounds).tolist()
         encoding = self.objective.encoding
@@ -72,9 +74,7 @@ class Student(nn.Module):
         prior = torch.zeros_like(batch.free_logits)
         if not self.temperatures:
             return Features(batch.indicators, prior)
-        field = MeanField(batch, prior)
-        for temperature in self.temperatures:
-            prior = field.step(temperature)
+        prior = self.rounds(batch, prior).run(self.temperatures)
         leaning = torch.tanh(prior / 2) * batch.free_logits
         return Features(torch.cat([batch.indicators, leaning], 1), prior)
 
@@ -90,11 +90,9 @@ class Student(nn.Module):
         """
         if not self.cooling:
             return logits
-        field = MeanField(batch, logits)
-        for temperature in self.cooling:
-            field.step(temperature)
-        before, after = (batch.relaxation.log_score(batch.rows(z)) for z in (logits, field.logits))
-        return torch.where((after >= before)[:, None], field.logits, logits)
+        agreed = self.rounds(batch, logits).run(self.cooling)
+        before, after = (batch.relaxation.log_score(batch.rows(z)) for z in (logits, agreed))
+        return torch.where((after >= before)[:, None], agreed, logits)
 
 
 def _built(network: Network, inputs: int, outputs: int) -> nn.Module:

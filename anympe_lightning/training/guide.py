@@ -103,7 +103,7 @@ class Guide(StudentModule):
             rows, scores = torch.tensor(answers.states), torch.tensor(answers.log_score)
             best.keep_better(rows.to(self.device), scores.to(self.device))
         elif settings.polish != "none":
-            anneal_logits(batch, teacher.logits, best, settings.per_query)
+            anneal_logits(self.student.rounds(batch, teacher.logits), best, settings.per_query)
         return best.rows
 
     def prepare(self, ids: Tensor, batch: QueryBatch, features: Features) -> Lesson:

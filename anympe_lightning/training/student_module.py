@@ -56,8 +56,10 @@ class StudentModule(LessonModule):
             [rows, outputs]. By default it is a perceptron.
         hidden: the widths of the perceptron's hidden layers.
         dropout: the perceptron's dropout.
-        feature_rounds: mean-field rounds before the network, whose result it sees and corrects.
-        output_rounds: mean-field rounds after it. With neither, the student is the paper's.
+        batch_norm: whether its hidden layers are normalised.
+        feature_rounds: rounds of local updates before the network, which corrects their result.
+        output_rounds: rounds after it. With neither, the student is the paper's.
+        rounds: `mean_field`, `max_product`, or `auto` for max-product on all but dense networks.
         learning_rate: of the optimiser, unless `optimizer` brings its own.
         weight_decay: of the default optimiser, AdamW.
         plateau_factor: the default scheduler multiplies the rate by this when the loss stalls,
@@ -88,6 +90,8 @@ class StudentModule(LessonModule):
         dropout: float = StudentSettings.dropout,
         feature_rounds: int = StudentSettings.feature_rounds,
         output_rounds: int = StudentSettings.output_rounds,
+        rounds: str = StudentSettings.rounds,
+        batch_norm: bool = StudentSettings.batch_norm,
         learning_rate: float = TrainingSettings.learning_rate,
         weight_decay: float = TrainingSettings.weight_decay,
         plateau_factor: float = TrainingSettings.plateau_factor,
@@ -310,7 +314,7 @@ class StudentModule(LessonModule):
     def _warn_of_idle_settings(self) -> None:
         own, usual = self.config(), {"student": StudentSettings(), "training": TrainingSettings()}
         for cause, present, section, names in (
-            ("network", self.student.is_custom, "student", ["hidden", "dropout"]),
+            ("network", self.student.is_custom, "student", ["hidden", "dropout", "batch_norm"]),
             ("optimizer", self._make_optimizer, "training", ["weight_decay"]),
             ("optimizer's lr", self.has_own_rate, "training", ["learning_rate"]),
             (

@@ -23,11 +23,13 @@ training:
     learning_rate: 0.001  # ours
     alpha: ${training.alpha}
     temperature: 0
+    gradient: paper
 itself:
   steps: 100
   learning_rate: 0.001  # ours
   alpha: ${training.alpha}
   temperature: 0
+  gradient: paper
   group_size: 512
 method: itself
 trainer:

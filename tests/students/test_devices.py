@@ -30,7 +30,8 @@ def test_a_guide_step_stays_on_the_device_and_never_waits_for_it(known, monkeypa
     )
     batch = student.batch(torch.tensor(known.queries(4)))
     teacher = TunedNetwork(student, batch, student.features(batch), ItselfSettings(steps=2))
-    best = anneal_logits(batch, teacher.logits, teacher.run(), PerQuerySettings(steps=2))
+    rounds = student.rounds(batch, teacher.logits)
+    best = anneal_logits(rounds, teacher.run(), PerQuerySettings(steps=2))
     database, ids = (
         LabelDatabase(known.model.variables, 9).to("meta"),
         torch.arange(4, device="meta"),

@@ -81,14 +81,18 @@ def replace_zeros(t: Tables, penalty: Callable[[Array], float]) -> Tables:
     return t._replace(values=np.maximum(t.values, floors))
 
 
-def table_cells(t: Tables, arity: int) -> tuple[Array, Array]:
-    """For all cells of the tables of one arity: their [arity, cells] states, and their values."""
+def table_cells(t: Tables, arity: int, slot_start: Array | None = None) -> tuple[Array, Array]:
+    """For all cells of the tables of one arity: their [arity, cells] states, and their values.
+
+    States count from their variable's offset, or from the `slot_start` of its place in the scopes.
+    """
     factors = np.flatnonzero(np.diff(t.scope_start) == arity)
     counts = np.diff(t.table_start)[factors]
     owner, place = np.repeat(factors, counts), places_within(counts)
     slots = t.scope_start[owner] + np.arange(arity)[:, None]
     variable = t.scope_variable[slots]
-    states = t.offsets[variable] + place // t.scope_stride[slots] % t.sizes[variable]
+    first = t.offsets[variable] if slot_start is None else slot_start[slots]
+    states = first + place // t.scope_stride[slots] % t.sizes[variable]
     return states, t.values[t.table_start[owner] + place]
 
 
