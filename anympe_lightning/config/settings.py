@@ -24,7 +24,7 @@ class ItselfSettings:
     learning_rate: float = bounded(3e-3, 0)
     layers: int | None = bounded(None, 1)  # tune only this many top layers
     alpha: float = bounded(0.0, 0)  # the weight of the entropy penalty
-    temperature: float = bounded(0.6, 0)  # an entropy bonus that fades, in mean couplings
+    temperature: float = bounded(0.8, 0)  # an entropy bonus that fades, in mean couplings
     tolerance: float = bounded(1e-5, 0)  # stop when the loss changes by less than this share
     cuda_graph: bool = True  # turn off for a model of your own that cannot be captured
     group_size: int | None = bounded(None, 1)  # queries that share one tuned network

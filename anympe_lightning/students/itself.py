@@ -13,10 +13,10 @@ from anympe_lightning.students.rounds import Rounds
 from anympe_lightning.students.student import Features, Student
 
 CHECK_EVERY = 10
-COOLS_TO = {"best_reply": 0.15, "paper": 0.05}  # of the first temperature, by the last step
+COOLS_TO = {"best_reply": 0.1, "paper": 0.05}  # of the first temperature, by the last step
 COLDEST = 1e-3  # a best reply needs some temperature
 # Best replies start from the student's logits times this: the same answers, but open to change.
-SOFTENING = 0.1
+SOFTENING = 0.01
 
 
 class TunedNetwork:
