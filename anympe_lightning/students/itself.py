@@ -9,6 +9,7 @@ from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.students.devices import repeatable_step
 from anympe_lightning.students.layers import gradients_allowed, tunable_copy
 from anympe_lightning.students.objective import BestAnswers, QueryBatch
+from anympe_lightning.students.perceptron import BatchNorm
 from anympe_lightning.students.rounds import Rounds
 from anympe_lightning.students.student import Features, Student
 
@@ -37,6 +38,9 @@ class TunedNetwork:
                     self.logits = self.logits * SOFTENING
                     self.rounds = student.rounds(batch, self.logits)
                 self.prior = self.logits - output  # so that tuning starts at the student's answer
+            for part in self.layers.modules():
+                if isinstance(part, BatchNorm):
+                    part.train()
             self.optimizer = torch.optim.Adam(
                 [weight for weight in self.layers.parameters() if weight.requires_grad],
                 settings.learning_rate,

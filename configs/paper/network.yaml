@@ -10,11 +10,12 @@ data:
 student:
   hidden: [512]
   dropout: 0.1  # ours
+  batch_norm: true  # ours; without it every query gets the same answer
   feature_rounds: 0
   output_rounds: 0
 training:
   algorithm: guide
-  learning_rate: 0.001  # ours
+  learning_rate: 0.003  # ours
   weight_decay: 0
   plateau_factor: 0.9
   alpha: 0.01  # ours
