@@ -5,8 +5,9 @@ import torch
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings, StudentSettings
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
+from anympe_lightning.students.rounds import MaxProduct
 from anympe_lightning.students.student import Student
-from tests.truth import assert_sound, families, log, random_probabilities
+from tests.truth import assert_sound, families, log, random_network, random_probabilities
 
 pytestmark = pytest.mark.cuda
 
@@ -23,6 +24,17 @@ def test_scores_and_gradients_equal_the_cpu_kernels(make, seed):
         on_gpu.value_and_gradient(point.cuda()), on_cpu.value_and_gradient(point), strict=True
     ):
         torch.testing.assert_close(found.cpu(), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_max_product_rounds_equal_the_cpu_kernel(seed):
+    known, logits = random_network(seed), []
+    for device in ("cpu", "cuda"):
+        student = Student(known.model, StudentSettings([8])).to(device)
+        batch = student.batch(torch.tensor(known.queries(40)))
+        rounds = MaxProduct(batch, torch.zeros_like(batch.free_logits))
+        logits.append([rounds.step(0.3) for _ in range(3)][-1].cpu())
+    torch.testing.assert_close(*logits, rtol=0, atol=0.02)
 
 
 @families

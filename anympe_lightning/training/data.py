@@ -160,7 +160,7 @@ class QueryDataModule(LightningDataModule):
         return loader(ids, self._shard, self.seed, batch_size=size, collate_fn=self.training_batch)
 
     def val_dataloader(self) -> DataLoader:
-        """Batches of `evidence` and the `reference` scores [rows] that `auto` finds."""
+        """Batches of `evidence`, and the `reference` scores and `reference_states` of `auto`."""
         return self._held_out_loader("validation")
 
     def test_dataloader(self) -> DataLoader:

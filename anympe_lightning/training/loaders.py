@@ -29,6 +29,7 @@ class TrainingBatch(NamedTuple):
 class HeldOutBatch(NamedTuple):
     evidence: Tensor  # [rows, variables]
     reference: Tensor  # [rows] the scores that `auto` finds with no student
+    reference_states: Tensor  # [rows, variables] the answers that have those scores
 
 
 def evidence_of(batch: Any, model: Model) -> Array:
@@ -40,8 +41,8 @@ def evidence_of(batch: Any, model: Model) -> Array:
 
 def held_out(batch: Any, model: Model) -> HeldOutBatch:
     evidence = evidence_of(batch, model)
-    reference = run_method("auto", model, evidence, Options()).log_score
-    return HeldOutBatch(torch.tensor(evidence), torch.tensor(reference))
+    reference = run_method("auto", model, evidence, Options())
+    return HeldOutBatch(*map(torch.tensor, (evidence, reference.log_score, reference.states)))
 
 
 def loader(dataset: Any, shard: Shard, seed: int | None = None, **arguments: Any) -> DataLoader:

@@ -31,6 +31,7 @@ from anympe_lightning.solvers.settings import SOLVER_OPTIONS, SolverSettings
 from anympe_lightning.students import checkpoint as checkpoints
 from anympe_lightning.students.objective import QueryBatch
 from anympe_lightning.students.student import Features, Network, Student
+from anympe_lightning.training.collapse import CollapseWatch
 from anympe_lightning.training.data import QueryDataModule, global_seed
 from anympe_lightning.training.keywords import (
     FIXED_KEY,
@@ -132,6 +133,7 @@ class StudentModule(LessonModule):
             itself=asdict(self.options.itself), itself_per_query=asdict(self.options.per_query)
         )
         self.answer_metrics = AnswerMetrics()
+        self.collapse_watch = CollapseWatch(model.variables)
         # The rest of the run's config, which checkpoints hand on to the commands.
         self.run_config: dict[str, Any] = {}
         self._data_fingerprint = ""
@@ -220,6 +222,8 @@ class StudentModule(LessonModule):
         answers = run_method(method, self.model, batch.evidence.cpu().numpy(), options)
         found = torch.tensor(answers.log_score, device=self.device)
         self.answer_metrics.update(batch.evidence, found, batch.reference)
+        states = torch.tensor(answers.states, device=self.device)
+        self.collapse_watch.update(batch.evidence, states, batch.reference_states)
         return {"answers": answers}
 
     def on_validation_epoch_end(self) -> None:
@@ -229,7 +233,10 @@ class StudentModule(LessonModule):
         self._report("test")
 
     def _report(self, stage: str) -> None:
-        for name, value in self.answer_metrics.finish().items():
+        metrics, trainer = self.answer_metrics.finish(), self.trainer
+        has_trained = trainer.state.fn == "fit" and not trainer.sanity_checking
+        self.collapse_watch.finish(float(metrics["gap"]), has_trained and trainer.is_global_zero)
+        for name, value in metrics.items():
             # Already the same on every rank; the mean only keeps Lightning from warning.
             self.log(
                 f"{stage}/{name}", value, prog_bar=name in ("log_score", "gap"), sync_dist=True

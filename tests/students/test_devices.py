@@ -22,14 +22,14 @@ from tests.truth import grid, random_circuit, random_network
 
 
 @pytest.mark.parametrize("known", [random_circuit(0), random_network(0), random_made([2] * 4)])
-def test_a_guide_step_stays_on_the_device_and_never_waits_for_it(known, monkeypatch):
+@pytest.mark.parametrize("gradient", ["best_reply", "paper"])
+def test_a_guide_step_stays_on_the_device_and_never_waits_for_it(known, gradient, monkeypatch):
     adam = torch.optim.Adam  # its fused form has no meta kernel
     monkeypatch.setattr(torch.optim, "Adam", lambda weights, rate, **_: adam(weights, rate))
-    student = Student(known.model, StudentSettings([8], feature_rounds=1, output_rounds=1)).to(
-        "meta"
-    )
+    shape = StudentSettings([8], feature_rounds=1, output_rounds=1, batch_norm=True)
+    student, settings = Student(known.model, shape).to("meta"), ItselfSettings(2, gradient=gradient)
     batch = student.batch(torch.tensor(known.queries(4)))
-    teacher = TunedNetwork(student, batch, student.features(batch), ItselfSettings(steps=2))
+    teacher = TunedNetwork(student, batch, student.features(batch), settings)
     rounds = student.rounds(batch, teacher.logits)
     best = anneal_logits(rounds, teacher.run(), PerQuerySettings(steps=2))
     database, ids = (

@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from anympe_lightning.solvers.options import Options
 from anympe_lightning.students.itself import TunedNetwork
 from anympe_lightning.students.student import Student
 from tests.students.toy_network import Backwards
-from tests.truth import grid
+from tests.truth import grid, random_circuit
 
 MODEL = grid(6)
 EVIDENCE = hide_cells(np.zeros((150, 36), np.int16), np.arange(150), (0.5, 0.9), 0)
@@ -40,6 +41,40 @@ def test_itself_improves_on_one_pass_and_leaves_the_student_untouched(method):
     assert (improved.log_score >= first.log_score).all()
     assert improved.log_score.mean() > first.log_score.mean() + 5
     torch.testing.assert_close(options.student.state_dict(), before, rtol=0, atol=0)
+
+
+def mean_score(method, student, model=MODEL, evidence=EVIDENCE[:32], **itself):
+    options = Options(student=student, itself=ItselfSettings(**itself))
+    return run_method(method, model, evidence, options).log_score.mean()
+
+
+@pytest.mark.parametrize("rounds", ["mean_field", "max_product"])
+def test_tuning_closes_a_third_of_the_gap_that_the_rounds_leave(rounds):
+    model = grid(12)
+    evidence = hide_cells(np.zeros((32, 144), np.int16), np.arange(32), (0.9, 0.9), 0)
+    score = partial(mean_score, student=Student(model, StudentSettings(rounds=rounds)))
+    score = partial(score, model=model, evidence=evidence)
+    best, first = score("exact"), score("single_pass")
+    assert best - score("itself") < 2 / 3 * (best - first)
+    assert score("itself", learning_rate=0) == first
+
+
+def test_best_replies_move_a_confident_wrong_student_and_the_papers_gradient_does_not():
+    student = plain_student()
+    torch.nn.init.constant_(student.layers[-1].bias, 30)
+    first = mean_score("single_pass", student)
+    assert mean_score("itself", student, steps=20, gradient="paper", learning_rate=1e-3) == first
+    assert mean_score("itself", student, steps=20) > first + 5
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+def test_batch_norm_is_tuned_on_any_group_and_keeps_the_students_statistics(rows):
+    known = random_circuit(0, zeros=0)
+    student = Student(known.model, StudentSettings([8], 0, 0, 0, batch_norm=True))
+    before = copy.deepcopy(student.state_dict())
+    score = partial(mean_score, student=student, model=known.model, evidence=known.queries(rows))
+    assert score("itself", steps=20, gradient="paper", learning_rate=0.03) > score("single_pass")
+    torch.testing.assert_close(student.state_dict(), before, rtol=0, atol=0)
 
 
 def test_answers_do_not_depend_on_the_thread_count():

@@ -24,6 +24,7 @@ def test_the_binary_shortcuts_equal_the_general_encoding():
         "entropy": (logits,),
         "to_logits": (scores, 6.0),
         "cross_entropy": (logits, labels),
+        "cross_entropy_gradient": (logits, scores[:, :5]),
         "logit_gradient": (logits, general.probabilities(logits), scores, 0.3),
     }.items():
         torch.testing.assert_close(
@@ -31,6 +32,15 @@ def test_the_binary_shortcuts_equal_the_general_encoding():
         )
     bce = torch.nn.functional.binary_cross_entropy_with_logits(logits, labels.float())
     torch.testing.assert_close(general.cross_entropy(logits, labels).mean(), bce)
+
+
+def test_the_best_reply_gradient_is_that_of_the_cross_entropy():
+    torch.manual_seed(0)
+    logits, target = torch.randn(5, 3, requires_grad=True), torch.randn(5, 3)
+    found, wanted = (torch.nn.functional.pad(z, (1, 0)) for z in (logits, target))
+    torch.nn.functional.cross_entropy(found, wanted.softmax(1), reduction="sum").backward()
+    gradient = Encoding(Variables([4])).cross_entropy_gradient(logits.detach(), target)
+    torch.testing.assert_close(gradient, logits.grad)
 
 
 @families
