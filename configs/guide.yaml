@@ -2,9 +2,10 @@
 # `anympe fit --config configs/guide.yaml --print_config` shows every setting.
 version: 1
 data:
-  samples: 16384
+  samples: null  # 16384, or 49152 for an autoregressive model
   batch_size: 512
 student:
+  kind: auto  # autoregressive where the model is; else a perceptron, with the settings below
   hidden: [512]
   dropout: 0.2
   feature_rounds: 16
@@ -14,8 +15,9 @@ training:
   algorithm: guide
   learning_rate: 0.001
   weight_decay: 1.0
-  student_steps: 2
+  student_steps: null  # 2, or 24 small ones for an autoregressive student
   polish: auto
+  teacher_width: 32
   teacher:
     steps: 5
 itself:

@@ -76,7 +76,7 @@ def test_the_workspace_module_runs_as_a_program():
 
 
 def test_a_model_family_and_a_solver_written_for_the_first_release():
-    from anympe_lightning import solvers
+    from anympe_lightning import solvers  # noqa: I001  (the first release's paths have no files)
     from anympe_lightning.models.relaxation import Relaxation
     from anympe_lightning.queries import UNKNOWN
     from anympe_lightning.solvers.anytime import Search, run_searches

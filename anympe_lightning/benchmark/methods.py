@@ -35,7 +35,7 @@ from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.students.checkpoint import read_checkpoint
 from anympe_lightning.students.itself import itself_curve
-from anympe_lightning.students.student import Student
+from anympe_lightning.students.kinds import make_student
 
 HELD_OUT_SEED = 2**48  # apart from any seed that training uses
 
@@ -182,7 +182,7 @@ class Study:
             self._train(layers, run_dir, trained_for)
             student = read_checkpoint(last_checkpoint(run_dir)).student(network)
         else:
-            student = Student(self._model(), config.student, self.seed, network).eval()
+            student = make_student(self._model(), config.student, self.seed, network).eval()
         student = student.cuda() if torch.cuda.is_available() else student
         return Options(
             self.seed, student=student, itself=config.itself, per_query=config.itself_per_query

@@ -89,7 +89,7 @@ def find_class(path: str, base: Any, homes: Sequence[str] = (), may_import: bool
     return kinds[0]
 
 
-def construct(kind: Any, *arguments: Any, **keywords: Any) -> Any:
+def construct(kind: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Whatever a class raises at its arguments is for the user who wrote them to mend."""
     try:
         return kind(*arguments, **keywords)

@@ -16,6 +16,7 @@ class StudentSettings:
     network: Any = None  # a class of the user's, in place of the perceptron
     rounds: str = one_of("auto", ["auto", "mean_field", "max_product"])
     batch_norm: bool = False  # in the perceptron's hidden layers
+    kind: str = one_of("auto", ["auto", "perceptron", "autoregressive"])
 
 
 @dataclass
@@ -47,7 +48,7 @@ class DataSettings:
     id_columns: list[str] = field(default_factory=list)  # left out of the rows above
     query_ratio: Any = bounded(None, 1e-9, 1)  # one ratio, [low, high], or None for every ratio
     query_variables: list[str] | None = None  # a fixed partition instead
-    samples: int = bounded(16384, 1)
+    samples: int | None = bounded(None, 1)  # by default, as suits the model
     held_out_samples: int = bounded(256, 1)
     one_chain: bool = False
     batch_size: int | None = bounded(512, 1)  # a rank; None sizes it from the free GPU memory
@@ -62,10 +63,11 @@ class TrainingSettings:
     plateau_factor: float = bounded(0.9, 1e-6, 0.999999)
     plateau_patience: int = bounded(1, 0)
     alpha: float = bounded(0.0, 0)  # SSMP's entropy penalty; GUIDE's is the teacher's
-    student_steps: int = bounded(2, 1)
+    student_steps: int | None = bounded(None, 1)  # by default, as suits the student
     teacher: ItselfSettings = field(default_factory=lambda: ItselfSettings(steps=5))
     per_query: PerQuerySettings = field(default_factory=lambda: PerQuerySettings(steps=60))
     polish: str = one_of("auto", ["auto", "itself_per_query", "none"])
+    teacher_width: int = bounded(32, 1)  # of the beam that teaches an autoregressive student
 
 
 @dataclass

@@ -16,9 +16,11 @@ from anympe_lightning.runtime.compiled import Array
 if TYPE_CHECKING:
     import pandas as pd
 
+    from anympe_lightning.models.autoregressive.beam import Autoregressive
     from anympe_lightning.models.circuit.model import Circuit
     from anympe_lightning.models.factor.model import FactorNetwork
     from anympe_lightning.models.relaxation import Relaxation
+    from anympe_lightning.models.scorers import Scorer
 
 
 class Model(ABC):
@@ -114,6 +116,17 @@ class Model(ABC):
     def factors(self) -> "FactorNetwork | None":
         """The factor form, for solvers that need tables; None if the model has none."""
         return None
+
+    @property
+    def autoregressive(self) -> "Autoregressive | None":
+        """The conditionals, for beam search; None if the model has none."""
+        return None
+
+    @cached_property
+    def scorer(self) -> "Scorer":
+        from anympe_lightning.models.scorers import RelaxationScorer  # it imports torch
+
+        return RelaxationScorer(self.relaxation(), self.variables)
 
     @cached_property
     def fingerprint(self) -> str:

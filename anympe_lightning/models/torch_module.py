@@ -1,7 +1,7 @@
 """Any torch module that gives a relaxed score, as a model."""
 
 import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from anympe_lightning.config.classes import find_class, path_of
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.queries import one_hot
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.models.autoregressive import conditionals
+from anympe_lightning.models.autoregressive.beam import Autoregressive
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.constant import Constant
 from anympe_lightning.models.relaxation import Relaxation
@@ -24,7 +26,12 @@ GIBBS_SWEEPS = 20
 class ModuleModel(Model):
     """A torch module of your own as a model. Make one with `from_class`.
 
-    The module has `state_counts`, and `relaxed_score(probabilities [rows, total states]) -> [rows]`.
+    The module has `state_counts`, and one or both of these methods:
+
+    - `relaxed_score(probabilities [rows, total states]) -> [rows]`;
+    - `conditional(variable, previous [rows, states], cache) -> (logits [rows, states], cache)`,
+      which makes it autoregressive. See docs/extending.md.
+
     It may also have `variable_names`, `state_labels` and `sample(count) -> [count, variables]`.
 
     Example:
@@ -63,18 +70,25 @@ class ModuleModel(Model):
             init_args or {},
         )
         try:
-            if not hasattr(kind, "relaxed_score"):
-                raise TypeError("expected a torch.nn.Module with a relaxed_score method")
+            if not (hasattr(kind, "relaxed_score") or hasattr(kind, "conditional")):
+                raise TypeError("expected a torch.nn.Module with relaxed_score or conditional")
             with torch.random.fork_rng(devices=[]):  # every rank and run must build the same model
                 torch.default_generator.manual_seed(0)
                 module: Any = kind(**init_args)
+            if any(
+                w.dtype in (torch.bfloat16, torch.float16) for w in module.state_dict().values()
+            ):
+                module.float()  # which holds every such number exactly
             if weights is not None:
                 module.load_state_dict(weights)
             names, labels = (
                 getattr(module, key, None) for key in ("variable_names", "state_labels")
             )
             variables = Variables(module.state_counts, names, labels)
-            shape = tuple(module.eval().relaxed_score(torch.rand(3, variables.total_states)).shape)
+            points = torch.full((3, variables.total_states), 0.5)
+            shape = tuple(_relaxed_score(module.eval(), variables, points).shape)
+            if hasattr(module, "conditional"):
+                conditionals.log_conditionals(module, variables, points)
         except (ImportError, AttributeError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot make a model of {class_path}: {error}") from None
         if shape != (3,):
@@ -82,6 +96,11 @@ class ModuleModel(Model):
                 f"{class_path}: expected one relaxed score a row, found the shape {shape}"
             )
         return cls(module, variables, {"class_path": class_path, "init_args": init_args})
+
+    @cached_property
+    def autoregressive(self) -> Autoregressive | None:
+        has_conditionals = hasattr(self.module, "conditional")
+        return Autoregressive(self.module, self.variables) if has_conditionals else None
 
     @cached_property
     def _exact(self) -> "ModuleRelaxation":
@@ -95,12 +114,16 @@ class ModuleModel(Model):
         return torch.cat([self._exact.log_score(part) for part in parts]).numpy()
 
     def sample(self, count: int, seed: int = 0) -> Array:
-        if hasattr(self.module, "sample"):
+        if hasattr(self.module, "sample") or self.autoregressive:
+            chain_rule = partial(conditionals.sample, self.module, self.variables)
+            draw = getattr(self.module, "sample", None)
             with torch.random.fork_rng(devices=[]), torch.no_grad():
                 torch.default_generator.manual_seed(
                     int(np.random.default_rng(seed).integers(2**31))
                 )
-                return np.asarray(self.module.sample(count)).astype(np.int16)
+                parts = [min(CHUNK, count - start) for start in range(0, max(count, 1), CHUNK)]
+                rows = draw(count) if draw else torch.cat(list(map(chain_rule, parts)))
+                return np.asarray(rows).astype(np.int16)
         rng, sizes = np.random.default_rng(seed), self.variables.sizes
         rows = rng.integers(sizes, size=(count, len(sizes)), dtype=np.int16)
         for variable in np.tile(np.arange(len(sizes)), GIBBS_SWEEPS):
@@ -132,6 +155,12 @@ class ModuleModel(Model):
         return cls.from_class(class_path, parameters["init_args"], stored_weights(parameters))
 
 
+def _relaxed_score(module: Any, variables: Variables, probabilities: Tensor) -> Tensor:
+    if hasattr(module, "relaxed_score"):
+        return module.relaxed_score(probabilities)
+    return conditionals.relaxed_score(module, variables, probabilities)
+
+
 def stored_weights(parameters: dict[str, Any]) -> dict[str, Tensor]:
     return {
         name.removeprefix("weights."): torch.from_numpy(value)
@@ -148,7 +177,7 @@ class ModuleRelaxation(Relaxation):
 
     def __init__(self, module: Any, variables: Variables) -> None:
         super().__init__()
-        self.module = Constant(module)
+        self.module, self.variables = Constant(module), variables
         self.keep(owners=variables.owners, states=variables.states.astype(np.float32))
 
     def value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
@@ -163,4 +192,4 @@ class ModuleRelaxation(Relaxation):
 
     def _score(self, probabilities: Tensor) -> Tensor:
         with torch.autocast("cuda" if probabilities.is_cuda else "cpu", enabled=False):
-            return self.module.held.relaxed_score(probabilities)
+            return _relaxed_score(self.module.held, self.variables, probabilities)

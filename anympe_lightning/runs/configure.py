@@ -44,6 +44,8 @@ def configure(
         if key in LIMITS + SHAPE_TRAINING * fitting and "class_path" not in str(value)
     }
     merged = _merged([Layer(ckpt_path, stored), *layers])
+    if merged.config.student.kind == "auto":
+        merged.config.student.kind = stored["student"]["kind"]
     for key, value in asdict(merged.config.student).items():
         if key != "network" and value != stored["student"].get(key, value):
             message = f"expected {stored['student'][key]} as in {ckpt_path}, found {value}"

@@ -149,7 +149,12 @@ def _warn_of_idle_settings(merged: Merged[RunConfig], module: StudentModule) -> 
     """The module warns of its own. Presets hold settings for both algorithms, and are left alone."""
     config, usual, idle = merged.config, RunConfig(), {}
     if not isinstance(module, Guide):
-        idle = dict.fromkeys(("training.teacher", "training.polish", "training.per_query"), "GUIDE")
+        idle = dict.fromkeys(
+            ("training.teacher", "training.polish", "training.per_query", "training.teacher_width"),
+            "GUIDE",
+        )
+    elif module.student.settings.kind == "autoregressive":
+        idle = dict.fromkeys(("training.teacher", "training.alpha"), "student.kind perceptron")
     elif config.training.teacher.alpha != config.training.alpha:
         idle["training.alpha"] = "SSMP; GUIDE's is training.teacher.alpha"
     if not config.wandb.project:

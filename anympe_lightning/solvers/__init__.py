@@ -14,6 +14,7 @@ METHODS = {
     "single_pass": "neural.single_pass",
     "itself": "neural.itself",
     "itself_per_query": "neural.itself_per_query",
+    "beam": "autoregressive.beam.beam",
     "max": "circuit.baselines.max_product",
     "ml": "circuit.baselines.ml",
     "seq": "circuit.baselines.seq",

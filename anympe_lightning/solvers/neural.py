@@ -16,30 +16,27 @@ from anympe_lightning.students.devices import rows_that_fit
 from anympe_lightning.students.itself import TunedNetwork, anneal_logits
 from anympe_lightning.students.layers import evaluating, gradients_allowed
 from anympe_lightning.students.objective import BestAnswers, QueryBatch
-from anympe_lightning.students.student import Features, Student
+from anympe_lightning.students.student import Student
 
 CPU_GROUP = 128
 
-Stage = Callable[[Student, QueryBatch, Features], torch.Tensor]
+Stage = Callable[[Student, QueryBatch], torch.Tensor]
 
 
 def single_pass(model: Model, evidence: Array, options: Options) -> Answers:
-    def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
-        return batch.rows(student.conclude(batch, student(features)))
-
-    return _in_groups(stage, model, evidence, options)
+    return _in_groups(lambda student, batch: student.answer(batch), model, evidence, options)
 
 
 def itself(model: Model, evidence: Array, options: Options) -> Answers:
-    def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
-        return TunedNetwork(student, batch, features, options.itself).run().rows
+    def stage(student: Student, batch: QueryBatch) -> torch.Tensor:
+        return TunedNetwork(student, batch, student.features(batch), options.itself).run().rows
 
     return _in_groups(stage, model, evidence, options)
 
 
 def itself_per_query(model: Model, evidence: Array, options: Options) -> Answers:
-    def stage(student: Student, batch: QueryBatch, features: Features) -> torch.Tensor:
-        logits = student.conclude(batch, student(features))
+    def stage(student: Student, batch: QueryBatch) -> torch.Tensor:
+        logits = student.conclude(batch, student(student.features(batch)))
         rounds = student.rounds(batch, logits)
         return anneal_logits(rounds, BestAnswers(batch, logits), options.per_query).rows
 
@@ -75,7 +72,7 @@ def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) ->
             torch.autocast(student.device.type, enabled=False),
         ):
             batch = student.batch(torch.tensor(evidence[start : start + size]))
-            return stage(student, batch, student.features(batch)).short().cpu().numpy()
+            return stage(student, batch).short().cpu().numpy()
 
     starts = range(0, len(evidence), size)
     with one_torch_thread(), evaluating(student):

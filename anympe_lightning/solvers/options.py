@@ -71,8 +71,9 @@ def starting_rows(
 
 
 def start_for(method: str, model: Model, options: Options) -> str | Array | None:
-    """Unasked, `auto` uses a student only where that pays: on models with no compiled solver."""
-    pays = method == "auto" and options.student and not (model.circuit or model.factors)
+    """Unasked, `auto` uses a student for its start only on models with no search of their own."""
+    has_search = model.circuit or model.factors or model.autoregressive
+    pays = method == "auto" and options.student and not has_search
     return "itself_per_query" if options.start is None and pays else options.start
 
 

@@ -1,6 +1,6 @@
 """The options of the solvers. Flags, config keys and Python keywords are all made from these."""
 
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 from anympe_lightning.config.fields import UNBOUNDED, bounded, one_of
@@ -16,6 +16,9 @@ class SolverSettings:
     start: str | None = one_of(None, METHODS, "search from this method's answers")
     memory_budget_mb: float = bounded(1024, 1e-6, UNBOUNDED, "for one query's tables")
     enumeration_limit: int = bounded(1024, 0, about="completions that auto tries on neural models")
+    _: KW_ONLY  # `Options` has later fields, whose places must not move
+    beam_width: int = bounded(64, 1, about="prefixes that the method beam keeps")
+    beam_polish: int = bounded(32, 0, about="rounds of polishing after it, at most")
 
 
 SOLVER_OPTIONS = tuple(entry.name for entry in fields(SolverSettings))

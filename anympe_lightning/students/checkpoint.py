@@ -18,6 +18,7 @@ from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.files import PathLike, reading, require_version
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.storage import restore_model, store_model
+from anympe_lightning.students.kinds import make_student
 from anympe_lightning.students.student import Network, Student
 
 KEY, VERSION = "anympe", 2
@@ -36,7 +37,7 @@ class Checkpoint(NamedTuple):
 
     def student(self, network: Network | None = None) -> Student:
         settings = StudentSettings(**self.config["student"])
-        student = Student(self.model, settings, network=self.as_trained(network))
+        student = make_student(self.model, settings, network=self.as_trained(network))
         self.fill(student, student, "student.")
         return student.eval()
 
@@ -108,7 +109,11 @@ def upgraded(content: Any) -> dict[str, Any]:
     if ours["version"] == 1:
         config = ours["config"]
         config.update(optimizer=None, lr_scheduler=None)
-        config["student"].update(network=None, rounds="mean_field", batch_norm=False)
+        config["student"].update(
+            kind="perceptron", network=None, rounds="mean_field", batch_norm=False
+        )
+        config.update(beam_width=64, beam_polish=32)
+        config["training"].update(teacher_width=32)
         for itself in (config["itself"], config["training"]["teacher"]):
             itself.update(gradient="paper")
         loop = content["loops"]["fit_loop"]  # version 1 stepped its optimiser by hand

@@ -77,6 +77,10 @@ class Encoding(nn.Module):
         """[B, variables]; for a binary variable this is the BCE."""
         return -self._log_probabilities(logits).gather(1, self.first_state + labels)
 
+    def soft_cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
+        """[B, variables], to per-state probabilities."""
+        return -self._reduce(target * self._log_probabilities(logits), "sum")
+
     def cross_entropy_gradient(self, logits: Tensor, target: Tensor) -> Tensor:
         """The gradient in `logits` of their cross-entropy to the `target` logits."""
         return (self.probabilities(logits) - self.probabilities(target))[:, self.logit_state]
@@ -122,6 +126,9 @@ class BinaryEncoding(Encoding):
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.softplus(logits) - logits * labels
+
+    def soft_cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
+        return self.cross_entropy(logits, target[:, 1::2])
 
     def cross_entropy_gradient(self, logits: Tensor, target: Tensor) -> Tensor:
         return logits.sigmoid().sub_(target.sigmoid())

@@ -28,7 +28,14 @@ class Objective(nn.Module):
 
 
 class QueryBatch:
-    """Evidence [B, variables] on the objective's device. Every method holds the evidence fixed."""
+    """Evidence [B, variables] on the objective's device. Every method holds the evidence fixed.
+
+    Attributes:
+        replies: [B, total states] each variable's best reply to the rest of its label, as
+            probabilities. Only an autoregressive student's lessons have them.
+    """
+
+    replies: Tensor | None = None
 
     def __init__(self, objective: Objective, evidence: Tensor) -> None:
         self.relaxation, self.encoding = objective.relaxation, objective.encoding

@@ -39,25 +39,35 @@ class Student(nn.Module):
         self.settings, self.is_custom = settings, network is not None
         self._objective = Constant(Objective(model))
         self.rounds = kind_of_rounds(settings.rounds, model)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.layers = self.build(model, settings, network)
+
+    def build(self, model: Model, settings: StudentSettings, network: Network | None) -> nn.Module:
+        """Make the layers, and set `input_count`."""
         self.temperatures = np.geomspace(*FEATURE_TEMPERATURES, settings.feature_rounds).tolist()
         self.cooling = np.geomspace(*OUTPUT_TEMPERATURES, settings.output_rounds).tolist()
         encoding = self.objective.encoding
         self.input_count = encoding.input_count + (encoding.logit_count if self.temperatures else 0)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            make = partial(perceptron, settings=settings) if network is None else network
-            self.layers = _built(make, self.input_count, encoding.logit_count)
+        make = partial(perceptron, settings=settings) if network is None else network
+        return built(make, self.input_count, encoding.logit_count)
 
     @property
     def objective(self) -> Objective:
         return self._objective.held
 
     def top_weights(self, layers: int | None) -> list[str]:
-        """The names of the weights of this many layers nearest the output; None for all."""
+        """The names of the weights of this many layers nearest the output; None for all.
+
+        Weights that the user has frozen are left out, unless the whole student is frozen.
+        """
+        weights = dict(self.layers.named_parameters())
+        free = [name for name in weights if weights[name].requires_grad] or list(weights)
         if layers is None:
-            return [name for name, _ in self.layers.named_parameters()]
+            return free
         order = layers_in_order(self.layers, self.blank_inputs(2))
-        return [name for layer in order[-layers:] for name in layer]
+        kept = [names for layer in order if (names := [name for name in layer if name in free])]
+        return [name for layer in kept[-layers:] for name in layer]
 
     def blank_inputs(self, rows: int) -> Tensor:
         return self.objective.encoding.unit.new_zeros(rows, self.input_count)
@@ -81,6 +91,10 @@ class Student(nn.Module):
     def forward(self, features: Features) -> Tensor:
         return features.prior + self.layers(features.inputs)
 
+    def answer(self, batch: QueryBatch) -> Tensor:
+        """The [rows, variables] states of a single pass."""
+        return batch.rows(self.conclude(batch, self(self.features(batch))))
+
     @torch.no_grad()
     def conclude(self, batch: QueryBatch, logits: Tensor) -> Tensor:
         """From the network's logits to those of a single pass.
@@ -95,7 +109,7 @@ class Student(nn.Module):
         return torch.where((after >= before)[:, None], agreed, logits)
 
 
-def _built(network: Network, inputs: int, outputs: int) -> nn.Module:
+def built(network: Network, inputs: int, outputs: int) -> nn.Module:
     layers = network if isinstance(network, nn.Module) else construct(network, inputs, outputs)
     expected = f"expected the network to map [rows, {inputs}] to [rows, {outputs}]"
     if not isinstance(layers, nn.Module) or next(layers.parameters(), None) is None:

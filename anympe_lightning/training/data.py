@@ -43,6 +43,8 @@ from anympe_lightning.training.packing import pack, packed_width, unpack
 Rows: TypeAlias = PathLike | pd.DataFrame | npt.ArrayLike
 
 EVERY_RATIO = (0.05, 1.0)
+SAMPLES = 16384
+AUTOREGRESSIVE_SAMPLES = 49152  # a beam's labels are cheap, and its student needs many
 CHUNK, LARGEST_BATCH = 4096, 2048
 _DATASET_SPLITS = {"train": "train", "validation": "valid", "test": "test", "predict": "test"}
 
@@ -67,7 +69,8 @@ class QueryDataModule(LightningDataModule):
             batches r, r + R, r + 2R, ...
         query_ratio: the share of unknown cells: one ratio, `[low, high]`, or by default 0.05 to 1.
         query_variables: the names of the unknown variables, in place of a ratio.
-        samples: how many rows to sample. Fewer `train` rows repeat under new masks, up to this.
+        samples: how many rows to sample: by default 16384, or 49152 for an autoregressive model.
+            Fewer `train` rows repeat under new masks, up to this.
         held_out_samples: how many to sample for validation, and for testing.
         one_chain: sample a Markov network from a single Gibbs chain.
         batch_size: for each process; None sizes it from the free GPU memory.
@@ -96,8 +99,8 @@ class QueryDataModule(LightningDataModule):
         predict: Rows | None = None,
         query_ratio: float | Sequence[float] | None = None,
         query_variables: Sequence[str] | None = None,
-        samples: int = DataSettings.samples,
-        held_out_samples: int = DataSettings.held_out_samples,
+        samples: int | None = DataSettings.samples,
+        held_out_samples: int | None = DataSettings.held_out_samples,
         one_chain: bool = DataSettings.one_chain,
         batch_size: int | None = DataSettings.batch_size,
         predict_batch_size: int | None = None,
@@ -115,6 +118,9 @@ class QueryDataModule(LightningDataModule):
         }
         given = {**locals(), **files}
         self.settings = changed(DataSettings(), {k: given[k] for k in asdict(DataSettings())})
+        self.settings.samples = self.samples = self.settings.samples or (
+            AUTOREGRESSIVE_SAMPLES if model.autoregressive else SAMPLES
+        )
         self.batch_size = batch_size  # where Lightning's tuner looks for it
         if predict_batch_size is not None and predict_batch_size < 1:
             raise SettingError("predict_batch_size", "expected a number from 1 up")
@@ -123,7 +129,9 @@ class QueryDataModule(LightningDataModule):
         self._marginal_map = {  # as names, so that a checkpoint needs no .query file
             key: self._names(given[key]) for key in ("sum_out", "map_variables")
         }
-        more = {k: files[k] or (v if v is None else NOT_STORED) for k, v in self.sources.items()}
+        more: dict[str, Any] = {
+            k: files[k] or (v if v is None else NOT_STORED) for k, v in self.sources.items()
+        }
         more.update(predict_batch_size=predict_batch_size)
         self.save_hyperparameters("seed")  # and the rest as plain values, with no rows:
         self.hparams.update(storable({**asdict(self.settings), **more, **self._marginal_map}))
@@ -196,7 +204,7 @@ class QueryDataModule(LightningDataModule):
     def query_count(self) -> int:
         """A short file is used several times over, each time under other masks."""
         rows = len(self.packed_rows)
-        return rows * max(1, self.settings.samples // rows)
+        return rows * max(1, self.samples // rows)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -253,7 +261,7 @@ class QueryDataModule(LightningDataModule):
         return (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
 
     def _sampled(self, split: str) -> Array:
-        trained, held = self.settings.samples, self.settings.held_out_samples
+        trained, held = self.samples, self.settings.held_out_samples
         place = ("train", "validation", "test").index(split)
         if self.settings.one_chain and self.model.factors:
             rows = self.model.factors.sample(trained + 2 * held, self.seed + 2**32, one_chain=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,20 +11,13 @@ from anympe_lightning.config.fields import changed
 from anympe_lightning.config.settings import TrainingSettings
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
-from anympe_lightning.solvers.dispatch import run_method
-from anympe_lightning.solvers.options import Options
-from anympe_lightning.students.itself import TunedNetwork, anneal_logits
 from anympe_lightning.students.objective import QueryBatch
 from anympe_lightning.students.student import Features, Network
 from anympe_lightning.training.labels import LabelDatabase
 from anympe_lightning.training.student_module import StudentModule
+from anympe_lightning.training.teaching import Lesson, teaching_for
 
-
-class Lesson(NamedTuple):
-    batch: QueryBatch
-    features: Features
-    labels: Tensor  # [rows, variables]
-    taught: Tensor  # [rows, variables] the unknown cells of the rows that have a possible label
+REPLY_SHARE = 0.4  # of the loss, where a lesson has best replies
 
 
 class Guide(StudentModule):
@@ -36,6 +29,7 @@ class Guide(StudentModule):
         model: the model whose queries the student is to answer.
         network: `network(inputs, outputs)` makes the student's layers; by default a perceptron.
         teacher: changes to the teacher's ITSELF, such as `{"steps": 20}`.
+        teacher_width: an autoregressive student's teacher is a beam instead, of this width.
         polish: what improves the teacher's answers: `auto`, `itself_per_query` or `none`.
         per_query: changes to that `itself_per_query`.
 
@@ -56,18 +50,23 @@ class Guide(StudentModule):
         network: Network | None = None,
         *,
         teacher: Mapping[str, Any] | None = None,
+        teacher_width: int = TrainingSettings.teacher_width,
         polish: str = TrainingSettings.polish,
         per_query: Mapping[str, Any] | None = None,
         **keywords: Any,
     ) -> None:
         super().__init__(model, network, **keywords)
-        self.settings = changed(self.settings, {"algorithm": "guide", "polish": polish})
+        self.settings = changed(
+            self.settings, {"algorithm": "guide", "polish": polish, "teacher_width": teacher_width}
+        )
         self.settings.teacher = changed(self.settings.teacher, teacher, "teacher.")
         self.settings.per_query = changed(self.settings.per_query, per_query, "per_query.")
         self.hparams.update(
             teacher=asdict(self.settings.teacher), per_query=asdict(self.settings.per_query)
         )
         self.database = LabelDatabase(model.variables)
+        self._teaching = teaching_for(model, self.student, self.options.seed)
+        self.usual_steps = self._teaching.STUDENT_STEPS
 
     def loss(self, logits: Tensor, labels: Tensor, batch: QueryBatch) -> Tensor:
         """Each cell's cross-entropy, [rows, variables].
@@ -79,32 +78,28 @@ class Guide(StudentModule):
             labels: [rows, variables] the states of the best answers known.
             batch: the queries, with their `evidence`, the `encoding` and the paper's `loss`.
         """
-        return batch.encoding.cross_entropy(logits, labels)
+        if batch.replies is None:
+            return batch.encoding.cross_entropy(logits, labels)
+        # The replies also say how good each other state is, which the student's beam needs to know.
+        target = batch.encoding.indicators(labels).lerp(batch.replies, REPLY_SHARE)
+        return batch.encoding.soft_cross_entropy(logits, target)
 
     def teach(self, batch: QueryBatch, features: Features) -> Tensor:
         """An answer to each query, as [rows, variables] states.
 
         The evidence is put back, the model scores the answers, and each replaces its query's label
         if it is better. By default the teacher is a new copy of the student, tuned by ITSELF on
-        this batch, which is Algorithm 1's reset; its answers are then polished.
+        this batch, which is Algorithm 1's reset. For an autoregressive student it is a beam that the
+        student leads. Either's answers are then polished.
 
         Args:
             batch: the queries; `batch.evidence` is [rows, variables], with -1 for unknown.
             features: what the student makes of them: `self.student(features)` gives its logits.
         """
-        settings = self.settings
-        teacher = TunedNetwork(self.student, batch, features, settings.teacher)
-        best = teacher.run()
-        self.log("train/teacher_loss", batch.loss(teacher.logits, settings.teacher.alpha).mean())
-        if settings.polish == "auto" and (self.model.circuit or self.model.factors):
-            # The least effort: whatever is cheap to prove, and one step of search for the rest.
-            evidence, options = batch.evidence.cpu().numpy(), Options(self.options.seed, 1e-9)
-            answers = run_method("auto", self.model, evidence, options)
-            rows, scores = torch.tensor(answers.states), torch.tensor(answers.log_score)
-            best.keep_better(rows.to(self.device), scores.to(self.device))
-        elif settings.polish != "none":
-            anneal_logits(self.student.rounds(batch, teacher.logits), best, settings.per_query)
-        return best.rows
+        answers = self._teaching.answers(batch, features, self.settings)
+        for name, value in self._teaching.logs.items():
+            self.log(f"train/{name}", value)
+        return answers
 
     def prepare(self, ids: Tensor, batch: QueryBatch, features: Features) -> Lesson:
         dataset = getattr(self.trainer.train_dataloader, "dataset", None)
@@ -129,9 +124,13 @@ class Guide(StudentModule):
         self.log("train/labels_improved", improved.float().mean())
         self.log("train/labels_possible", possible.float().mean())
         self.log("train/label_log_score", log_score.where(possible, torch.nan).nanmean())
-        return Lesson(batch, features, labels.clamp(min=0), batch.unknown & possible[:, None])
+        lesson = Lesson(batch, features, labels.clamp(min=0), possible)
+        self._teaching.note(lesson, self.current_epoch)
+        return lesson
 
     def mean_loss(self, lesson: Lesson) -> Tensor:
-        errors = self.loss(self.student(lesson.features), lesson.labels, lesson.batch)
+        batch, features, labels, possible = self._teaching.exercise(lesson)
+        errors = self.loss(self.student(features), labels, batch)
         errors = errors[:, None] if errors.dim() == 1 else errors
-        return torch.where(lesson.taught, errors, 0).sum() / lesson.taught.sum().clamp(min=1)
+        taught = batch.unknown & possible[:, None]
+        return torch.where(taught, errors, 0).sum() / taught.sum().clamp(min=1)

@@ -25,6 +25,8 @@ FINITE_CHECK_EVERY = 16  # batches; rarely, since reading a result waits for the
 class LessonModule(LightningModule):
     """Makes a lesson of each batch once, which is costly, and then steps on it several times."""
 
+    usual_steps = 2
+
     def __init__(
         self,
         settings: TrainingSettings,
@@ -62,7 +64,7 @@ class LessonModule(LightningModule):
     ) -> None:
         optimizer.step(closure=optimizer_closure)
         counter = self.trainer.fit_loop.epoch_loop.automatic_optimization.optim_progress
-        for _ in range(self.settings.student_steps - 1):
+        for _ in range((self.settings.student_steps or self.usual_steps) - 1):
             counter.optimizer.step.increment_ready()  # so that `global_step` counts every step
             optimizer.zero_grad()
             for earlier in sorted(self._lessons.keys() - {batch_idx}):
@@ -80,7 +82,8 @@ class LessonModule(LightningModule):
         return not isinstance(make, type | partial | None) or "lr" in getattr(make, "keywords", ())
 
     def configure_optimizers(self) -> Any:
-        settings, make = self.settings, self._make_optimizer
+        settings = self.settings
+        make: Callable[..., Optimizer] | None = self._make_optimizer
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         if make is None:
             fused = not self.trainer.gradient_clip_val  # mixed precision cannot clip a fused one

@@ -40,6 +40,8 @@ class Ssmp(StudentModule):
         alpha: float = TrainingSettings.alpha,
         **keywords: Any,
     ) -> None:
+        if str(keywords.get("kind", "auto")).lower() == "auto":  # the other kind needs labels
+            keywords["kind"] = "perceptron"
         super().__init__(model, network, **keywords)
         self.settings = changed(self.settings, {"algorithm": "ssmp", "alpha": alpha})
 

@@ -29,8 +29,9 @@ from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.solvers.settings import SOLVER_OPTIONS, SolverSettings
 from anympe_lightning.students import checkpoint as checkpoints
+from anympe_lightning.students.kinds import PERCEPTRON_ONLY, make_student
 from anympe_lightning.students.objective import QueryBatch
-from anympe_lightning.students.student import Features, Network, Student
+from anympe_lightning.students.student import Features, Network
 from anympe_lightning.training.collapse import CollapseWatch
 from anympe_lightning.training.data import QueryDataModule, global_seed
 from anympe_lightning.training.keywords import (
@@ -55,7 +56,9 @@ class StudentModule(LessonModule):
         model: the model whose queries the student is to answer.
         network: `network(inputs, outputs)` makes an `nn.Module` from [rows, inputs] to
             [rows, outputs]. By default it is a perceptron.
-        hidden: the widths of the perceptron's hidden layers.
+        kind: `perceptron`, `autoregressive`, or `auto` for the latter where the model is one. An
+            autoregressive student's `network` reads the evidence, and gives the biases of its units.
+        hidden: the widths of the student's hidden layers.
         dropout: the perceptron's dropout.
         batch_norm: whether its hidden layers are normalised.
         feature_rounds: rounds of local updates before the network, which corrects their result.
@@ -65,7 +68,8 @@ class StudentModule(LessonModule):
         weight_decay: of the default optimiser, AdamW.
         plateau_factor: the default scheduler multiplies the rate by this when the loss stalls,
         plateau_patience: for more than this many epochs.
-        student_steps: optimiser steps on each batch. `global_step` counts them all.
+        student_steps: optimiser steps on each batch: by default 2, or 24 when GUIDE trains an
+            autoregressive student. `global_step` counts them all.
         optimizer: `optimizer(weights)` makes another optimiser.
         lr_scheduler: `lr_scheduler(optimizer)` makes another scheduler, stepped each epoch.
         method: how to answer. By default `single_pass` to validate, `itself` to test and `auto`
@@ -87,6 +91,7 @@ class StudentModule(LessonModule):
         model: Model,
         network: Network | None = None,
         *,
+        kind: str = StudentSettings.kind,
         hidden: Sequence[int] = tuple(StudentSettings().hidden),
         dropout: float = StudentSettings.dropout,
         feature_rounds: int = StudentSettings.feature_rounds,
@@ -97,7 +102,7 @@ class StudentModule(LessonModule):
         weight_decay: float = TrainingSettings.weight_decay,
         plateau_factor: float = TrainingSettings.plateau_factor,
         plateau_patience: int = TrainingSettings.plateau_patience,
-        student_steps: int = TrainingSettings.student_steps,
+        student_steps: int | None = TrainingSettings.student_steps,
         optimizer: MakeOptimizer | None = None,
         lr_scheduler: MakeScheduler | None = None,
         method: str | None = None,
@@ -116,13 +121,13 @@ class StudentModule(LessonModule):
         super().__init__(training, solving.seed, optimizer, lr_scheduler)
         self.save_hyperparameters(ignore=["model", "network", "optimizer", "lr_scheduler"])
         # The keywords of the outermost call; any other setting, a subclass has made by itself.
-        self._given = set(collect_init_args(sys._getframe(), [], (StudentModule,))[-1])
+        self._given = set(collect_init_args(sys._getframe(), [], classes=(StudentModule,))[-1])
         self._hparams = AttributeDict(recorded({**self.hparams, "seed": seed}))
         self.model, self.method = require_model(model), method
         if method is not None:
             find_solver(method)
         shape = {**_among(StudentSettings, given), "network": spec_of(network)}
-        self.student = Student(model, changed(StudentSettings(), shape), solving.seed, network)
+        self.student = make_student(model, changed(StudentSettings(), shape), solving.seed, network)
         self.options = Options(
             **asdict(solving),
             student=self.student,
@@ -130,7 +135,9 @@ class StudentModule(LessonModule):
             per_query=changed(PerQuerySettings(), itself_per_query, "itself_per_query."),
         )
         self.hparams.update(
-            itself=asdict(self.options.itself), itself_per_query=asdict(self.options.per_query)
+            kind=self.student.settings.kind,
+            itself=asdict(self.options.itself),
+            itself_per_query=asdict(self.options.per_query),
         )
         self.answer_metrics = AnswerMetrics()
         self.collapse_watch = CollapseWatch(model.variables)
@@ -320,8 +327,15 @@ class StudentModule(LessonModule):
 
     def _warn_of_idle_settings(self) -> None:
         own, usual = self.config(), {"student": StudentSettings(), "training": TrainingSettings()}
+        is_autoregressive = self.student.settings.kind == "autoregressive"
         for cause, present, section, names in (
-            ("network", self.student.is_custom, "student", ["hidden", "dropout", "batch_norm"]),
+            ("autoregressive student", is_autoregressive, "student", PERCEPTRON_ONLY),
+            (
+                "network",
+                self.student.is_custom and not is_autoregressive,
+                "student",
+                ["hidden", "dropout", "batch_norm"],
+            ),
             ("optimizer", self._make_optimizer, "training", ["weight_decay"]),
             ("optimizer's lr", self.has_own_rate, "training", ["learning_rate"]),
             (

@@ -1,6 +1,7 @@
 """MADE (Germain et al., 2015): a masked network that gives every conditional in one pass."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -9,8 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from anympe_lightning.core.errors import InputError
-from anympe_lightning.core.queries import one_hot
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.models.autoregressive.beam import Autoregressive, MaskedAutoregressive
+from anympe_lightning.models.autoregressive.masked import MaskedScorer, ready_units
+from anympe_lightning.models.autoregressive.masked_torch import MaskedWeights, layer_masks
+from anympe_lightning.models.scorers import Scorer
 from anympe_lightning.models.torch_module import ModuleModel, stored_weights
 
 HIDDEN = (512, 1024)
@@ -24,19 +28,13 @@ class MadeNetwork(nn.Module):
 
     def __init__(self, variables: Variables, hidden: Sequence[int] = HIDDEN) -> None:
         super().__init__()
-        self.variables, count = variables, len(variables)
-        later_state = np.flatnonzero(variables.states)
+        self.variables, later_state = variables, np.flatnonzero(variables.states)
         owner = torch.tensor(variables.owners[later_state])
         self.register_buffer("later_state", torch.tensor(later_state), persistent=False)
         self.register_buffer("owner", owner, persistent=False)
         self.is_binary = bool((variables.sizes == 2).all())
-        # A unit of degree d sees the variables up to d; an output sees only those before its own.
-        degrees = [
-            owner,
-            *(torch.arange(units) * max(count - 1, 1) // units for units in hidden),
-            owner - 1,
-        ]
-        self.masks = [after[:, None] >= before for before, after in pairwise(degrees)]
+        self.masks = layer_masks(variables, hidden)
+        self._ready = ready_units(variables, hidden).tolist()
         self.layers = nn.ModuleList(nn.Linear(mask.shape[1], len(mask)) for mask in self.masks)
         self.direct = nn.Parameter(torch.zeros(len(owner), len(owner)))  # from inputs to outputs
         self.apply_masks()
@@ -64,30 +62,13 @@ class MadeNetwork(nn.Module):
         totals = (-top).exp().index_add(1, self.owner, (logits - top[:, self.owner]).exp())
         return (inputs * logits).sum(1) - (top + totals.log()).sum(1)
 
-    def sample(self, count: int) -> Tensor:
-        """Each unit is computed once, as soon as the variables that it sees have been drawn."""
-        layers: Any = self.layers
-        values = [torch.zeros(count, layer.in_features) for layer in layers]
-        rows, ready = torch.zeros(count, len(self.variables), dtype=torch.long), [0] * len(layers)
-        for variable in range(len(self.variables)):
-            own = (self.owner == variable).nonzero()[:, 0]
-            for depth, layer in enumerate(layers[:-1]):
-                known = int((self.owner < variable).sum()) if depth == 0 else ready[depth - 1]
-                stop = int((~self.masks[depth][:, known:].any(1)).sum())
-                units = slice(ready[depth], stop)
-                values[depth + 1][:, units] = (
-                    values[depth] @ layer.weight[units].T + layer.bias[units]
-                ).relu()
-                ready[depth] = stop
-            logits = nn.functional.pad(
-                values[-1] @ layers[-1].weight[own].T + layers[-1].bias[own], (1, 0)
-            )
-            logits[:, 1:] += values[0] @ self.direct[own].T
-            rows[:, variable] = torch.multinomial(logits.softmax(1), 1)[:, 0]
-            values[0][:, own] = one_hot(
-                rows, self.owner[own], torch.arange(1, len(own) + 1)
-            ).float()
-        return rows
+    def conditional(self, variable: int, previous: Tensor, cache: Any) -> tuple[Tensor, Any]:
+        return self.masked_weights().conditional(variable, previous, cache)
+
+    def masked_weights(self) -> MaskedWeights:
+        weights: list[Tensor] = [layer.get_parameter("weight") for layer in self.layers]
+        biases: list[Tensor] = [layer.get_parameter("bias") for layer in self.layers]
+        return MaskedWeights(self.variables, weights, biases, self.direct, self._ready)
 
 
 class Made(ModuleModel):
@@ -96,6 +77,20 @@ class Made(ModuleModel):
     def __init__(self, network: MadeNetwork) -> None:
         super().__init__(network, network.variables, {})
 
+    @cached_property
+    def autoregressive(self) -> Autoregressive:
+        if len(self.module.layers) == 1:  # the kernels need a hidden layer
+            return Autoregressive(self.module, self.variables)
+        return MaskedAutoregressive(
+            self.module, self.variables, self.module.masked_weights().arrays()
+        )
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        if isinstance(self.autoregressive, MaskedAutoregressive):
+            return MaskedScorer(self.autoregressive.arrays, self.variables)
+        return super().scorer
+
     @classmethod
     def from_weights(cls, variables: Variables, weights: dict[str, Tensor]) -> Self:
         try:
@@ -103,7 +98,8 @@ class Made(ModuleModel):
             widths = [variables.total_states - len(variables), *(shape[0] for shape in shapes)]
             if widths[-1] != widths[0] or shapes != [(b, a) for a, b in pairwise(widths)]:
                 raise KeyError
-            network = MadeNetwork(variables, widths[1:-1])
+            with torch.random.fork_rng(devices=[]):
+                network = MadeNetwork(variables, widths[1:-1])
             network.load_state_dict(weights)
         except (LookupError, RuntimeError):
             raise InputError("its weights are not those of a MADE over its variables") from None

@@ -1,0 +1,1 @@
+"""Beam search, and `auto`, on models that give each variable's conditional."""
