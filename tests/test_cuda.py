@@ -7,6 +7,8 @@ from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.students.rounds import MaxProduct
 from anympe_lightning.students.student import Student
+from tests.models.test_neural_models import random_made
+from tests.solvers.test_beams import opinionated_student, transformer
 from tests.truth import assert_sound, families, log, random_network, random_probabilities
 
 pytestmark = pytest.mark.cuda
@@ -80,3 +82,18 @@ def test_a_replayed_graph_does_what_plain_steps_do(make, method):
             ).log_score
         )
     assert scores[1].mean() == pytest.approx(scores[0].mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("method", ["beam", "auto", "single_pass", "itself"])
+@pytest.mark.parametrize("make", [lambda: random_made([3, 2, 4, 2, 5]), transformer])
+def test_an_autoregressive_student_does_as_well_as_on_cpu(make, method):
+    known = make()
+    queries, student = known.queries(64), opinionated_student(known.model)
+    on_cpu, on_gpu = (
+        run_method(
+            method, known.model, queries, Options(student=student.to(d), enumeration_limit=0)
+        )
+        for d in ("cpu", "cuda")
+    )
+    assert_sound(known, queries, on_gpu)
+    assert on_gpu.log_score.mean() == pytest.approx(on_cpu.log_score.mean(), abs=0.1)

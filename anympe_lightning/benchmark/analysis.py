@@ -13,7 +13,10 @@ from anympe_lightning.runtime.compiled import Array
 
 SET, QUERY = ["model", "ratio"], ["model", "ratio", "seed", "query"]
 TIE = 1e-6  # mean scores this close, relative to their size, are equal
-_COLUMNS = [*QUERY, "method", "log_score", "upper_bound", "status", "seconds", "climbed", "series"]
+_COLUMNS = [
+    *(*QUERY, "method", "log_score", "upper_bound", "status", "seconds", "climbed", "series"),
+    *("student", "training_seconds"),
+]
 
 
 def per_query(records: list[dict[str, Any]]) -> pd.DataFrame:

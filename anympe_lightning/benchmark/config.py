@@ -1,9 +1,10 @@
 """The schema of a benchmark's config. docs/benchmarks.md explains each setting."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from itertools import product
 from typing import Any
 
-from anympe_lightning.config.fields import bounded, one_of
+from anympe_lightning.config.fields import bounded, changed, one_of
 from anympe_lightning.config.settings import WandbSettings
 from anympe_lightning.solvers import METHODS
 
@@ -34,6 +35,27 @@ class MethodSpec:
     time_limit: float | None = bounded(None, 1e-9)
     enumeration_limit: int = bounded(1024, 0)
     series: str | None = None  # methods of one series are joined in the plot of score against time
+    beam_width: int | None = bounded(None, 1)
+    beam_polish: int | None = bounded(None, 0)
+    sweep: dict[str, Any] = field(default_factory=dict)  # lists of values for the settings above
+
+    def swept(self, label: str) -> dict[str, "MethodSpec"]:
+        """A method for each combination of the values. Those with one student form a series."""
+        if not self.sweep:
+            return {label: self}
+        methods, lists = {}, (v if isinstance(v, list) else [v] for v in self.sweep.values())
+        for values in product(*lists):
+            chosen = dict(zip(self.sweep, values, strict=True))
+            spec = changed(self, {**chosen, "sweep": {}}, f"methods.{label}.sweep.")
+            series = f"{label}, {spec.student}" if chosen.pop("student", None) else label
+            name = ", ".join([series, *(f"{key} {value}" for key, value in chosen.items())])
+            methods[name] = replace(spec, series=spec.series or series)
+        return methods
+
+    def recipe(self) -> dict[str, Any]:
+        """Without the later settings that are unset, so that stored cells are still found."""
+        later = ("beam_width", "beam_polish", "sweep")
+        return {k: v for k, v in asdict(self).items() if k not in later or v not in (None, {})}
 
 
 @dataclass
@@ -81,3 +103,4 @@ class BenchmarkConfig:
     local_estimates: LocalEstimates = field(default_factory=LocalEstimates)
     speed: Speed = field(default_factory=Speed)
     wandb: WandbSettings = field(default_factory=WandbSettings)
+    gaps: list[float] = bounded([], 1e-6)  # report the time to these, with each student and none

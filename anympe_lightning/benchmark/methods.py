@@ -33,11 +33,12 @@ from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
+from anympe_lightning.solvers.settings import solver_values
 from anympe_lightning.students.checkpoint import read_checkpoint
-from anympe_lightning.students.itself import itself_curve
-from anympe_lightning.students.kinds import make_student
+from anympe_lightning.students.kinds import itself_curve, make_student
 
 HELD_OUT_SEED = 2**48  # apart from any seed that training uses
+FINISHED = "finished.json"
 
 
 def method_cells(config: BenchmarkConfig, folder: Path) -> Iterator[Cell]:
@@ -66,7 +67,7 @@ class Study:
         shared = [asdict(self.spec), config.queries, self.folds]
         for label, spec in config.methods.items():
             student = spec.student and self._student_recipe(spec.student, ratio)
-            recipe = [shared, asdict(spec), student, config.hill_climb_seconds]
+            recipe = [shared, spec.recipe(), student, config.hill_climb_seconds]
             yield Cell(
                 "method",
                 {**key, "method": label},
@@ -82,12 +83,7 @@ class Study:
 
     def _answer(self, label: str, ratio: float) -> dict[str, Any]:
         spec, model, evidence = self.config.methods[label], self._model(), self._queries(ratio)
-        options = replace(
-            self._options(spec.student, ratio),
-            time_limit=spec.time_limit,
-            start=spec.start,
-            enumeration_limit=spec.enumeration_limit,
-        )
+        options = replace(self._options(spec.student, ratio), **solver_values(spec))
         brief = replace(
             options, time_limit=spec.time_limit and 1e-3, itself=replace(options.itself, steps=1)
         )
@@ -97,6 +93,8 @@ class Study:
         result = {
             "seconds": (clock.now() - began) / len(evidence),
             "series": spec.series,
+            "student": spec.student,
+            "training_seconds": spec.student and self._training_seconds(spec.student, ratio),
             **_columns(answers),
         }
         if self.config.hill_climb_seconds:
@@ -163,15 +161,20 @@ class Study:
         trained_for = ratio if self.config.student_per_ratio else [min(ratios), max(ratios)]
         return [file_layer(spec.config).values, spec.settings, spec.train, trained_for]
 
+    def _run_dir(self, name: str, ratio: float) -> Path:
+        recipe = self._student_recipe(name, ratio)
+        key = digest([asdict(self.spec), self.dataset, self.seed, self.folds, recipe])
+        return self.folder / "students" / key
+
+    def _training_seconds(self, name: str, ratio: float) -> float:
+        finished = self._run_dir(name, ratio) / FINISHED
+        return json.loads(finished.read_text())["seconds"] if finished.exists() else 0.0
+
     def _options(self, name: str | None, ratio: float) -> Options:
         if name is None:
             return Options(self.seed)
-        values, settings, train, trained_for = recipe = self._student_recipe(name, ratio)
-        run_dir = (
-            self.folder
-            / "students"
-            / digest([asdict(self.spec), self.dataset, self.seed, self.folds, recipe])
-        )
+        values, settings, train, trained_for = self._student_recipe(name, ratio)
+        run_dir = self._run_dir(name, ratio)
         layers = [
             Layer(self.config.students[name].config, values),
             Layer(f"students.{name}", settings),
@@ -189,7 +192,7 @@ class Study:
         )
 
     def _train(self, layers: list[Layer], run_dir: Path, ratio: Any) -> None:
-        finished, last, rows = run_dir / "finished.json", last_checkpoint(run_dir), self.dataset
+        finished, last, rows = run_dir / FINISHED, last_checkpoint(run_dir), self.dataset
         if finished.exists():
             return
         if self.folds:

@@ -80,6 +80,18 @@ def gap_against_time(table: pd.DataFrame) -> Figure:
     return _finished(figure, "seconds a query", "gap")
 
 
+def gain_against_training(gains: pd.DataFrame) -> Figure:
+    figure, gains = Figure(), gains.assign(gain=np.log(gains["times_faster"]))
+    for axes, part in _panels(figure, gains, ["model"]):
+        for ratio, own in part.groupby("ratio"):
+            means = own.groupby("training_seconds")["gain"].mean()
+            axes.plot(means.index, np.exp(means), "o-", label=f"ratio {ratio}")
+        axes.set_xscale("symlog", linthresh=10)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_ylim(bottom=0)
+    return _finished(figure, "seconds of training", "times faster")
+
+
 def itself_curves(records: list[dict[str, Any]]) -> Figure:
     figure, table = Figure(), pd.DataFrame(records)
     students = list(table["student"].unique())

@@ -10,6 +10,7 @@ from anympe_lightning.benchmark import analysis, plots
 from anympe_lightning.benchmark.cells import of_kind
 from anympe_lightning.benchmark.config import BenchmarkConfig, LocalEstimates
 from anympe_lightning.benchmark.page import Page
+from anympe_lightning.benchmark.time_to_gap import student_gains
 
 
 def build(config: BenchmarkConfig, records: list[dict[str, Any]], planned: int) -> Page:
@@ -23,6 +24,8 @@ def build(config: BenchmarkConfig, records: list[dict[str, Any]], planned: int) 
         if len(table := analysis.per_query(records)):
             _scores(page, config, table)
             _times(page, table)
+            if len(gains := student_gains(table, config.gaps)):
+                _gains(page, gains)
         if curves := of_kind(records, "curve"):
             page.section(
                 "ITSELF curves", "By how the network was initialised and by the layers tuned."
@@ -99,6 +102,26 @@ def _times(page: Page, table: pd.DataFrame) -> None:
     page.table(_formatted(milliseconds, ".3f"), -(milliseconds.map(np.log10) + 2) / 6)
     page.section("Score against time", "Lower and further left is better.")
     page.figure(plots.gap_against_time(table))
+
+
+def _gains(page: Page, gains: pd.DataFrame) -> None:
+    page.section(
+        "Time to a gap",
+        "Milliseconds a query, by the quickest method with each student and with none, and the "
+        "queries after which training has paid for itself. Empty where no run reached the gap.",
+    )
+    gains = gains.set_index([*analysis.SET, "student", "gap"])
+    columns = {
+        "training, s": (gains["training_seconds"], ".0f"),
+        "no student": (1000 * gains["alone"], ".2f"),
+        "with it": (1000 * gains["with_student"], ".2f"),
+        "times faster": (gains["times_faster"], ".1f"),
+        "queries to break even": (gains["break_even"], ",.0f"),
+    }
+    parts = [_formatted(values.to_frame(k), style) for k, (values, style) in columns.items()]
+    page.table(pd.concat(parts, axis=1))
+    page.section("Gain against training time", "The geometric mean over the gaps that both reach.")
+    page.figure(plots.gain_against_training(gains.reset_index()))
 
 
 def _local_estimates(page: Page, spec: LocalEstimates, table: pd.DataFrame) -> None:

@@ -26,6 +26,8 @@ class Benchmark:
     def __init__(self, layers: Sequence[Layer], folder: Path) -> None:
         merged = Merged(BenchmarkConfig, layers)
         self.config, self.folder = merged.config, folder
+        specs = self.config.methods.items()
+        self.config.methods = {k: m for label, spec in specs for k, m in spec.swept(label).items()}
         _check_names(merged)
         require_writable(folder / "report.html")
         studies = method_cells, local_estimate_cells, speed_cells

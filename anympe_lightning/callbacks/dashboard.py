@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from anympe_lightning.callbacks.run_files import last_checkpoint
 from anympe_lightning.config.settings import WandbSettings
 from anympe_lightning.core.answers import Answers, relative_gap
-from anympe_lightning.students.itself import itself_curve
+from anympe_lightning.students.kinds import itself_curve
 
 WORST_SHOWN, CURVE_QUERIES = 20, 64
 

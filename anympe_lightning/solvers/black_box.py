@@ -1,6 +1,6 @@
 """`auto` and `hill_climb` on neural models, which have no tables to bound a score with."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -12,8 +12,8 @@ from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.parallel import run_each
 from anympe_lightning.solvers.annealing import Annealing, ScoredSearch
-from anympe_lightning.solvers.anytime import Search, run_searches
-from anympe_lightning.solvers.autoregressive.search import widening_searches
+from anympe_lightning.solvers.anytime import run_searches
+from anympe_lightning.solvers.autoregressive.search import widening_search
 from anympe_lightning.solvers.enumeration import best_completion, enumerable
 from anympe_lightning.solvers.neural import one_torch_thread
 from anympe_lightning.solvers.options import (
@@ -37,12 +37,14 @@ def guided_search(model: Model, evidence: Array, options: Options) -> Answers:
             began = clock.now()
             started = replace(options, start=start_for("auto", model, options))
             starts = starting_rows(model, rows, started, ~small)
-            make: Callable[[Array, Array, int], Search] = partial(Annealing, model)
-            if model.autoregressive:
-                make, starts = widening_searches(model, rows[~small], starts, options)
             spent = (clock.now() - began) / len(starts)
-            rows[~small] = run_searches(make, rows[~small], starts, options, spent)[0]
+            search = widening_search if model.autoregressive else _anneal
+            rows[~small] = search(model, rows[~small], starts, options, spent)
     return scored(model, evidence, rows, proved=small)
+
+
+def _anneal(model: Model, queries: Array, starts: Array, options: Options, spent: float) -> Array:
+    return run_searches(partial(Annealing, model), queries, starts, options, spent)[0]
 
 
 def neighbour_climbs(

@@ -13,7 +13,8 @@ from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.parallel import each_thread_starting, run_each
 from anympe_lightning.solvers.options import Options, require_no_sums, scored
 from anympe_lightning.students.devices import rows_that_fit
-from anympe_lightning.students.itself import TunedNetwork, anneal_logits
+from anympe_lightning.students.itself import anneal_logits
+from anympe_lightning.students.kinds import tuning
 from anympe_lightning.students.layers import evaluating, gradients_allowed
 from anympe_lightning.students.objective import BestAnswers, QueryBatch
 from anympe_lightning.students.student import Student
@@ -29,7 +30,7 @@ def single_pass(model: Model, evidence: Array, options: Options) -> Answers:
 
 def itself(model: Model, evidence: Array, options: Options) -> Answers:
     def stage(student: Student, batch: QueryBatch) -> torch.Tensor:
-        return TunedNetwork(student, batch, student.features(batch), options.itself).run().rows
+        return tuning(student, batch, options.itself, options.seed).run().rows
 
     return _in_groups(stage, model, evidence, options)
 

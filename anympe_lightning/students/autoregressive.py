@@ -27,6 +27,7 @@ FIRST_TRUST = 2.0
 # Weights are stored divided by this. Under Adam that multiplies their rate, so that one
 # learning rate serves both kinds of student.
 GAIN = 8.0
+REPLY_SHARE, REPLY_TEMPERATURE = 0.4, 0.3  # of a target; in nats
 
 
 class _Scaled(nn.Linear):
@@ -100,17 +101,29 @@ class AutoregressiveStudent(Student):
         return LookaheadLayers(model.variables, settings.hidden, network)
 
     @torch.no_grad()
-    def beam(self, evidence: Array) -> Beam:
-        """The model's beam, led by the student as it is now."""
-        indicators = self.objective.encoding.indicators(torch.tensor(evidence, device=self.device))
-        with evaluating(self.layers), torch.autocast(self.device.type, enabled=False):
-            return self.form.beam(evidence, self.device, self.layers.lookahead(indicators))
+    def beam(
+        self, evidence: Array, layers: LookaheadLayers | None = None, noise: Tensor | float = 0.0
+    ) -> Beam:
+        """The model's beam, led by the student as it is now, or by a tuned copy of its layers.
 
-    def answer(self, batch: QueryBatch) -> Tensor:
+        `noise` [queries, logits] is added to the student's logits.
+        """
+        layers = layers or self.layers
+        indicators = self.objective.encoding.indicators(torch.tensor(evidence, device=self.device))
+        with evaluating(layers), torch.autocast(self.device.type, enabled=False):
+            lookahead = layers.lookahead(indicators)
+        lookahead.net.biases[-1] = lookahead.net.biases[-1] + noise
+        return self.form.beam(evidence, self.device, lookahead)
+
+    def answer(
+        self, batch: QueryBatch, layers: LookaheadLayers | None = None, noise: Tensor | float = 0.0
+    ) -> Tensor:
         """A beam of one."""
-        evidence = batch.evidence.short().cpu().numpy()
-        found = self.beam(evidence)(np.arange(len(evidence)), 1, np.full(len(evidence), -np.inf))
-        return batch.completed(torch.tensor(found.rows, device=self.device).clamp(min=0).long())
+        evidence, count = batch.evidence.short().cpu().numpy(), len(batch.evidence)
+        search, size = self.beam(evidence, layers, noise), self.form.queries_at_once(1, self.device)
+        groups = np.array_split(np.arange(count), -(-count // size))
+        rows = np.concatenate([search(g, 1, np.full(len(g), -np.inf)).rows for g in groups])
+        return batch.completed(torch.tensor(rows, device=self.device).clamp(min=0).long())
 
     def features(self, batch: QueryBatch) -> Features:
         rows = self.answer(batch)
@@ -131,8 +144,20 @@ class AutoregressiveStudent(Student):
             encoding.unit.dtype
         )
 
+    @staticmethod
+    def replies(batch: QueryBatch, rows: Tensor) -> Tensor:
+        """[rows, total states] each variable's best reply to the rest of its row."""
+        encoding = batch.encoding
+        scores = batch.relaxation.state_scores(encoding.indicators(rows))
+        return encoding.probabilities(encoding.to_logits(scores / REPLY_TEMPERATURE, 30.0))
+
+    @staticmethod
+    def target(batch: QueryBatch, rows: Tensor, replies: Tensor) -> Tensor:
+        """What to learn of good rows. The replies rank the other states, which a beam needs."""
+        return batch.encoding.indicators(rows).lerp(replies, REPLY_SHARE)
+
     def conclude(self, batch: QueryBatch, logits: Tensor) -> Tensor:
         """The beam also heeds the true score, which may overturn a close choice."""
         rows, encoding = self.answer(batch), batch.encoding
         agrees = (batch.rows(logits) == rows)[:, encoding.logit_owner]
-        return logits.where(agrees, encoding.to_logits(encoding.indicators(rows), 1.0))
+        return logits.where(agrees, encoding.logits_of(rows))

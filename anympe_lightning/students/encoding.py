@@ -60,6 +60,10 @@ class Encoding(nn.Module):
         scores = (scores - self._reduce(scores, "amax")[:, self.owner]).clamp_(min=-limit)
         return scores[:, self.logit_state] - scores[:, self.logit_base]
 
+    def logits_of(self, rows: Tensor) -> Tensor:
+        """Logits that decode to these complete rows."""
+        return self.to_logits(self.indicators(rows), 1.0)
+
     def logit_gradient(
         self, logits: Tensor, probabilities: Tensor, slope: Tensor, entropy_weight: Tensor | float
     ) -> Tensor:

@@ -1,5 +1,6 @@
 """ITSELF: improve a student's answers at prediction time, with no labels."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import torch
@@ -19,9 +20,42 @@ COLDEST = 1e-3  # a best reply needs some temperature
 # Best replies start from the student's logits times this: the same answers, but open to change.
 SOFTENING = 0.01
 
+Watch = Callable[[BestAnswers], None]
 
-class TunedNetwork:
-    """A private copy of the student, tuned on one batch. GUIDE's teacher is one of these."""
+
+class Tuning(ABC):
+    """A private copy of the student, tuned on one batch."""
+
+    settings: ItselfSettings
+    best: BestAnswers
+
+    @abstractmethod
+    def step(self) -> None: ...
+
+    @abstractmethod
+    def mean_loss(self) -> Tensor: ...
+
+    def stepper(self) -> Callable[[], None]:
+        return self.step
+
+    def run(self, watch: Watch | None = None) -> BestAnswers:
+        """Step until the loss settles; `watch` sees the best answers after each step."""
+        previous, step = torch.inf, self.stepper()
+        with gradients_allowed():
+            for done in range(1, self.settings.steps + 1):
+                step()
+                if watch:
+                    watch(self.best)
+                if done % CHECK_EVERY == 0 and done < self.settings.steps:
+                    loss = float(self.mean_loss())
+                    if abs(loss - previous) <= self.settings.tolerance * abs(loss):
+                        break
+                    previous = loss
+        return self.best
+
+
+class TunedNetwork(Tuning):
+    """Descends a gradient in the student's logits. The paper's teacher is one of these."""
 
     def __init__(
         self, student: Student, batch: QueryBatch, features: Features, settings: ItselfSettings
@@ -83,22 +117,11 @@ class TunedNetwork:
     def mean_loss(self) -> Tensor:
         return self.batch.loss(self.logits, self.settings.alpha - self.bonus).mean()
 
-    def run(self, watch: Callable[[BestAnswers], None] | None = None) -> BestAnswers:
-        """Step until the loss settles; `watch` sees the best answers after each step."""
-        previous, step = torch.inf, self.stepper()
-        with gradients_allowed():
-            for done in range(1, self.settings.steps + 1):
-                step()
-                if watch:
-                    watch(self.best)
-                if done % CHECK_EVERY == 0 and done < self.settings.steps:
-                    loss = float(self.mean_loss())
-                    if abs(loss - previous) <= self.settings.tolerance * abs(loss):
-                        break
-                    previous = loss
-            with torch.no_grad():
-                torch.add(self.prior, self.layers(self.inputs), out=self.logits)
-                self.best.offer(self.logits)
+    def run(self, watch: Watch | None = None) -> BestAnswers:
+        super().run(watch)
+        with gradients_allowed(), torch.no_grad():
+            torch.add(self.prior, self.layers(self.inputs), out=self.logits)
+            self.best.offer(self.logits)
         return self.best
 
 
@@ -117,16 +140,3 @@ def anneal_logits(rounds: Rounds, best: BestAnswers, settings: PerQuerySettings)
     for _ in range(settings.steps):
         step()
     return best
-
-
-def itself_curve(student: Student, evidence: Tensor, settings: ItselfSettings) -> list[float]:
-    """The mean best score of the answered queries, at the start and after each step."""
-    curve: list[float] = []
-
-    def record(best: BestAnswers) -> None:
-        curve.append(best.log_score.nan_to_num(torch.nan, neginf=torch.nan).nanmean().item())
-
-    with gradients_allowed():
-        batch = student.batch(evidence.clone())
-        TunedNetwork(student, batch, student.features(batch), settings).run(record)
-    return curve

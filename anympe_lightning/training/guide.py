@@ -11,13 +11,12 @@ from anympe_lightning.config.fields import changed
 from anympe_lightning.config.settings import TrainingSettings
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
+from anympe_lightning.students.autoregressive import AutoregressiveStudent
 from anympe_lightning.students.objective import QueryBatch
 from anympe_lightning.students.student import Features, Network
 from anympe_lightning.training.labels import LabelDatabase
 from anympe_lightning.training.student_module import StudentModule
 from anympe_lightning.training.teaching import Lesson, teaching_for
-
-REPLY_SHARE = 0.4  # of the loss, where a lesson has best replies
 
 
 class Guide(StudentModule):
@@ -80,8 +79,7 @@ class Guide(StudentModule):
         """
         if batch.replies is None:
             return batch.encoding.cross_entropy(logits, labels)
-        # The replies also say how good each other state is, which the student's beam needs to know.
-        target = batch.encoding.indicators(labels).lerp(batch.replies, REPLY_SHARE)
+        target = AutoregressiveStudent.target(batch, labels, batch.replies)
         return batch.encoding.soft_cross_entropy(logits, target)
 
     def teach(self, batch: QueryBatch, features: Features) -> Tensor:

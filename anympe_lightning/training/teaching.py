@@ -8,9 +8,8 @@ from torch import Tensor
 
 from anympe_lightning.config.settings import TrainingSettings
 from anympe_lightning.models.base import Model
-from anympe_lightning.solvers.autoregressive.beam import polished_beam
+from anympe_lightning.solvers.autoregressive.beam import beam_rows
 from anympe_lightning.solvers.dispatch import run_method
-from anympe_lightning.solvers.neural import one_torch_thread
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.students.autoregressive import AutoregressiveStudent
 from anympe_lightning.students.itself import TunedNetwork, anneal_logits
@@ -76,7 +75,6 @@ class BySearch(ByTuning):
     BATCHES_KEPT = 16
     PARTS = 4  # a step takes this share of a batch's number of rows: many small steps learn faster
     MOST_REVEALED = 0.1
-    REPLY_TEMPERATURE = 0.3  # nats
 
     student: AutoregressiveStudent
 
@@ -87,34 +85,33 @@ class BySearch(ByTuning):
 
     def answers(self, batch: QueryBatch, features: Features, settings: TrainingSettings) -> Tensor:
         evidence = batch.evidence.short().cpu().numpy()
-        search, rounds = (
-            self.student.beam(evidence),
-            self.POLISH_ROUNDS * (settings.polish == "auto"),
+        options = Options(
+            student=self.student,
+            beam_width=settings.teacher_width,
+            beam_polish=self.POLISH_ROUNDS * (settings.polish == "auto"),
         )
-        with one_torch_thread():
-            rows = polished_beam(self.model, evidence, search, settings.teacher_width, rounds)
+        rows = beam_rows(self.model, evidence, options)
         states = torch.tensor(rows, device=batch.evidence.device).long()
         if settings.polish != "itself_per_query":
             return states
-        logits = batch.encoding.to_logits(batch.encoding.indicators(states), 1.0)
+        logits = batch.encoding.logits_of(states)
         best = BestAnswers(batch, logits)
         return anneal_logits(self.student.rounds(batch, logits), best, settings.per_query).rows
 
     def note(self, lesson: Lesson, epoch: int) -> None:
         if epoch != self._epoch:  # a checkpoint does not hold them, and a resume must not differ
             self._recent.clear()
-        batch, labels, encoding = lesson.batch, lesson.labels, lesson.batch.encoding
-        scores = batch.relaxation.state_scores(encoding.indicators(labels))
-        replies = encoding.probabilities(encoding.to_logits(scores / self.REPLY_TEMPERATURE, 30.0))
-        model_logits = self.student.model_logits(labels)
+        batch, labels = lesson.batch, lesson.labels
+        model_logits, replies = (
+            self.student.model_logits(labels),
+            self.student.replies(batch, labels),
+        )
         self._recent.append(
             _Labelled(batch.unknown, labels, lesson.possible, model_logits, replies)
         )
         self._kept = _Labelled(*map(torch.cat, zip(*self._recent, strict=True)))
-        self._epoch, self._size = (
-            epoch,
-            -(-max(len(part.labels) for part in self._recent) // self.PARTS),
-        )
+        self._epoch = epoch
+        self._size = -(-max(len(part.labels) for part in self._recent) // self.PARTS)
 
     def exercise(self, lesson: Lesson) -> Lesson:
         device = lesson.labels.device

@@ -10,6 +10,7 @@ models:
     file: ${files}/networks/Grids_17.uai
     queries: ${files}/queries/Grids_17.qr{percent}.csv
 query_ratios: [0.5, 0.9]
+student_per_ratio: false
 students:
   untrained: {config: configs/guide.yaml, train: false}
   SSMP: {config: configs/guide.yaml, settings: {training: {algorithm: ssmp}}}

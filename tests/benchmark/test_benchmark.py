@@ -3,12 +3,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from anympe_lightning import save_model
 from anympe_lightning.benchmark import analysis
 from anympe_lightning.benchmark.runner import Benchmark
 from anympe_lightning.benchmark.speed import autograd_fit
+from anympe_lightning.benchmark.time_to_gap import seconds_to_reach, student_gains
 from anympe_lightning.config.merging import file_layer
 from anympe_lightning.learning.refinement import Problem
 from tests.learning.test_cutset_networks import estimates_of, random_cutset, true_tables
+from tests.models.test_neural_models import random_made
 from tests.truth import ROOT
 
 SMALL = """
@@ -124,3 +127,30 @@ def test_the_autograd_baseline_computes_the_same_thing():
         autograd_fit(problem), problem.objective(problem.start, (1, 0)), strict=True
     ):
         np.testing.assert_allclose(theirs, ours, atol=1e-9)
+
+
+def test_the_time_to_a_gap_follows_the_best_runs():
+    seconds, gaps = np.array([100.0, 1, 5, 1000]), np.array([0.001, 0.1, 0.2, 0])
+    found = [seconds_to_reach(seconds, gaps, gap) for gap in (0.5, 0.01, 0.001, 1e-6)]
+    np.testing.assert_allclose(found, [1, 10, 100, 1000])
+    assert np.isnan(seconds_to_reach(seconds[:3], gaps[:3], 1e-4))
+
+
+def test_a_sweep_sets_a_student_against_none(run, tmp_path):
+    save_model(random_made([2] * 8).model, tmp_path / "m.safetensors")
+    (tmp_path / "b.yaml").write_text(f"""
+models: {{made: {{file: {tmp_path / "m.safetensors"}}}}}
+queries: 32
+students: {{s: {{settings: {{data: {{samples: 16}}, trainer: {{max_epochs: 1}}}}}}}}
+methods:
+  beam: {{method: beam, beam_polish: 0, sweep: {{student: [null, s], beam_width: [1, 256]}}}}
+gaps: [0.001]
+""")
+    run("benchmark", "--config", tmp_path / "b.yaml", "--output", tmp_path)
+    results = pd.read_csv(tmp_path / "results.csv")
+    gaps = results.groupby("method")["gap"].mean()
+    assert gaps["beam, beam_width 1"] > gaps["beam, s, beam_width 256"] == 0
+    assert "queries to break even" in (tmp_path / "report.html").read_text()
+    timed = results.assign(seconds=np.where(results["student"].isna(), 0.5, 0.1))
+    (gain,) = student_gains(timed.assign(training_seconds=8), [0.001]).itertuples()
+    assert (gain.times_faster, gain.break_even) == pytest.approx((5, 20))

@@ -21,9 +21,9 @@ from anympe_lightning.models.autoregressive.conditionals import LOG_ZERO, cache_
 from anympe_lightning.models.autoregressive.masked import Masked
 from anympe_lightning.models.autoregressive.masked_torch import MaskedWeights
 from anympe_lightning.runtime.compiled import Array
-from anympe_lightning.runtime.parallel import run_slices
 
-CPU_SLOTS = 32  # prefixes that a kernel works on at once, so that weights are read once for many
+# A slot holds one prefix. With many at once, each weight is read once for all of them.
+KERNEL_SLOTS, KERNEL_QUERIES = 32, 16
 TORCH_SLOTS = {"cpu": 2**11, "cuda": 2**16}
 
 
@@ -60,6 +60,9 @@ class Autoregressive:
         """The widest beam on one query that fits in so many bytes."""
         return max(1, int(memory_budget // self._prefix_bytes))
 
+    def queries_at_once(self, width: int, device: torch.device) -> int:
+        return TORCH_SLOTS.get(device.type, 1) // width
+
     @cached_property
     def _prefix_bytes(self) -> int:
         """The cache at its fullest and its copy, as much again for a student, and the children."""
@@ -94,20 +97,14 @@ class Autoregressive:
         width: int,
         floors: Array,
     ) -> Found:
-        size, parts = max(1, TORCH_SLOTS.get(device.type, 1) // width), []
-        for start in range(0, len(places), size):
-            group, guide = places[start : start + size], None
-            if lookahead:
-                each = torch.tensor(group, device=device).repeat_interleave(width)
-                net = lookahead.net._replace(biases=[bias[each] for bias in lookahead.net.biases])
-                guide = lookahead._replace(net=net)
-            given = (
-                torch.tensor(a, device=device)
-                for a in (evidence[group], floors[start : start + size])
-            )
-            found = torch_beam(self.module_on(device), self.variables, guide, width, *given)
-            parts.append([part.cpu().numpy() for part in found])
-        return Found(*map(np.concatenate, zip(*parts, strict=True)))
+        guide = None
+        if lookahead:
+            each = torch.tensor(places, device=device).repeat_interleave(width)
+            net = lookahead.net._replace(biases=[bias[each] for bias in lookahead.net.biases])
+            guide = lookahead._replace(net=net)
+        given = (torch.tensor(array, device=device) for array in (evidence[places], floors))
+        found = torch_beam(self.module_on(device), self.variables, guide, width, *given)
+        return Found(*(part.cpu().numpy() for part in found))
 
 
 class MaskedAutoregressive(Autoregressive):
@@ -116,6 +113,9 @@ class MaskedAutoregressive(Autoregressive):
     def __init__(self, module: nn.Module, variables: Variables, arrays: Masked) -> None:
         super().__init__(module, variables)
         self.arrays = arrays
+
+    def queries_at_once(self, width: int, device: torch.device) -> int:
+        return KERNEL_QUERIES if device.type == "cpu" else super().queries_at_once(width, device)
 
     def state_scores(self, one_hot: Tensor) -> Tensor:
         module = self.module_on(one_hot.device)
@@ -144,19 +144,11 @@ class MaskedAutoregressive(Autoregressive):
         found = Found(
             evidence[places].astype(np.int16), np.empty(len(places)), np.empty(len(places))
         )
-        size = max(1, CPU_SLOTS // width)
-
-        def search(part: slice) -> None:
-            for start in range(part.start, part.stop, size):
-                group = slice(start, min(start + size, part.stop))
-                own = (
-                    guide._replace(biases=guide.biases[places[group]])
-                    if len(guide.biases)
-                    else guide
-                )
-                beam_kernel.beam(self.arrays, own, width, floors[group], *(a[group] for a in found))
-
-        run_slices(search, len(places), size, per_thread=4)
+        size = max(1, KERNEL_SLOTS // width)
+        for start in range(0, len(places), size):
+            part = slice(start, start + size)
+            own = guide._replace(biases=guide.biases[places[part]]) if len(guide.biases) else guide
+            beam_kernel.beam(self.arrays, own, width, floors[part], *(a[part] for a in found))
         return found
 
 

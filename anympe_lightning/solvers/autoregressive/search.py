@@ -1,45 +1,62 @@
-"""`auto` on an autoregressive model: ever wider beams, each polished, and then annealing.
+"""`auto` on an autoregressive model: ever wider beams, with ever longer annealing between them.
 
 A beam finds the right region where little evidence lies ahead. Annealing mends what the beam could
 not foresee, and so wins where there is much.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import count
 
 import numpy as np
 
 from anympe_lightning.core.queries import UNKNOWN
-from anympe_lightning.models.autoregressive.beam import Beam
 from anympe_lightning.models.base import Model
 from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import run_each
 from anympe_lightning.solvers.annealing import Annealing
-from anympe_lightning.solvers.anytime import Search
-from anympe_lightning.solvers.autoregressive.beam import polished_beam, prepare_beam
+from anympe_lightning.solvers.anytime import run_searches
+from anympe_lightning.solvers.autoregressive.beam import Beams
 from anympe_lightning.solvers.options import Options
-from anympe_lightning.solvers.polish import LEAST_GAIN, polish
+from anympe_lightning.solvers.polish import LEAST_GAIN
 
-FIRST_WIDTH, WIDENING, WIDEST = 4, 4, 2**14
-POLISH_ROUNDS = 32
-ROUNDS = 4  # without a time limit: beams of 16 to 1024
-SLACK = 2.0  # nats; a beam's answer this far below the best may still be polished past it
-SETTLED = 4.0  # nats; see `_is_settled`
+# Narrow beams are quick only with many queries side by side, so all queries take these together.
+FIRST_WIDTHS = (4, 16, 64)
+WIDENING, WIDEST = 4, 2**14
+# Each later round anneals, and then tries a wider beam. The last without a time limit only anneals.
+ROUNDS, CHAINS = 3, 8
+# The first annealing has a step for so many unknown cells: beams cover short rows well by themselves.
+CELLS_A_STEP, FIRST_LENGTH = 6, 12
 
 
-def widening_searches(
-    model: Model, queries: Array, starts: Array, options: Options
-) -> tuple[Callable[[Array, Array, int], Search], Array]:
-    """A maker of searches, and their starts: the given ones, or those of a first narrow beam."""
-    assert model.autoregressive
-    beam = prepare_beam(model, queries, options)
-    if UNKNOWN in starts:
-        first = polished_beam(model, queries, beam, FIRST_WIDTH, POLISH_ROUNDS)
-        starts = np.where((starts == UNKNOWN).any(1)[:, None], first, starts)
-    places = {query.tobytes(): place for place, query in enumerate(queries)}
-    widest = min(WIDEST, model.autoregressive.widest(options.memory_budget))
-    return partial(_Widening, model, beam, places, widest, options), starts
+def widening_search(
+    model: Model, queries: Array, starts: Array, options: Options, spent: float
+) -> Array:
+    """Complete rows, none worse than its start. `spent` is the seconds a query used so far."""
+    began = clock.now() - spent * len(queries)
+    deadline = began + (options.time_limit or np.inf) * len(queries)
+    beams, rows = Beams(model, queries, options), starts.clip(0)
+    scores, settled = np.full(len(rows), -np.inf), np.zeros(len(rows), bool)
+    seconds = np.zeros(len(rows))  # of each query's latest beam
+    if (given := (starts != UNKNOWN).all(1)).any():
+        scores[given] = model.scorer.scores(rows[given])
+
+    def improve(width: int, places: Array) -> None:
+        if width == FIRST_WIDTHS[0] or clock.now() < deadline:
+            started = clock.now()
+            found = beams.improve(places, min(width, beams.widest), rows[places], scores[places])
+            rows[places], scores[places], settled[places] = found
+            seconds[places] = (clock.now() - started) / len(places)
+
+    for width in FIRST_WIDTHS:
+        run_each(partial(improve, width), beams.groups(np.flatnonzero(~settled), width))
+    if not settled.all() and clock.now() < deadline:
+        known = {query.tobytes(): (place, seconds[place]) for place, query in enumerate(queries)}
+        make, hard = partial(_Widening, model, beams, known, options), ~settled
+        spent = clock.now() - began
+        rows[hard] = run_searches(make, queries[hard], rows[hard], options, spent / len(rows))[0]
+    return rows
 
 
 class _Widening(Annealing):
@@ -48,43 +65,39 @@ class _Widening(Annealing):
     def __init__(
         self,
         model: Model,
-        beam: Beam,
-        places: dict[bytes, int],
-        widest: int,
+        beams: Beams,
+        known: dict[bytes, tuple[int, float]],
         options: Options,
         query: Array,
         start: Array,
         seed: int,
     ) -> None:
         super().__init__(model, query, start, seed)
-        self.beam = partial(beam, np.array([places[query.tobytes()]]))
-        self.widest, self.is_timed = widest, options.time_limit is not None
-        self.is_copy = seed != options.seed  # it would repeat another core's beams
+        place, self.beam_seconds = known[query.tobytes()]
+        self.beams, self.place = beams, np.array([place])
+        self.is_timed = options.time_limit is not None
+        is_copy = seed != options.seed  # whose beams would repeat another core's
+        self.widest = 0 if is_copy else min(WIDEST, beams.widest)
 
     def steps(self) -> Iterator[float]:
         self.offer_best_of(self.best[None])
-        width, seconds = FIRST_WIDTH, 0.0
-        for number in count() if self.is_timed else range(ROUNDS):
-            if (width := width * WIDENING) <= self.widest and not self.is_copy:
-                yield seconds * WIDENING
-                began = clock.now()
-                (row,), (score,), (lost,) = self.beam(width, np.array([self.score - SLACK]))
-                seconds = clock.now() - began
-                if score > -np.inf and not np.array_equal(row, self.best):
-                    self._polish(row)
-                if self._is_settled(lost):
-                    return
-            before = self.score
-            yield from self.anneal(min(4 * 2**number, self.LONGEST))
+        yield 0.0
+        width, first = FIRST_WIDTHS[-1], min(len(self.free) // CELLS_A_STEP + 2, FIRST_LENGTH)
+        for number in count():
+            before, length = self.score, min(first * 2**number, self.LONGEST)
+            # A chain that starts at random needs many steps to be of use.
+            yield from self.anneal(length, CHAINS, fresh=CHAINS // 2 * (number >= 2))
             if self.score > before + LEAST_GAIN:
-                self._polish(self.best)
-
-    def _polish(self, row: Array) -> None:
-        rows, scores = polish(
-            self.scorer, self.variables, self.query[None], row[None], POLISH_ROUNDS
-        )
-        self.offer(rows[0], scores[0])
-
-    def _is_settled(self, lost: float) -> bool:
-        """A prefix's score only falls, so nothing that was dropped could have won."""
-        return lost <= self.score
+                (row,), (score,) = self.beams.polish(self.place, self.best[None])
+                self.offer(row, score)
+            if number + 1 == ROUNDS and not self.is_timed:
+                return
+            if (width := width * WIDENING) <= self.widest:
+                yield self.beam_seconds * WIDENING
+                began, present = clock.now(), (self.best[None], np.array([self.score]))
+                (row,), (score,), (settled,) = self.beams.improve(self.place, width, *present)
+                self.offer(row, score)
+                if settled:
+                    return
+                self.beam_seconds = clock.now() - began
+                yield 0.0
