@@ -25,6 +25,7 @@ from tests.truth import ROOT
 
 STORED = ROOT / "tests/fixtures/version_1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+CHECKPOINTS = sorted(ROOT.glob("tests/fixtures/version_*/*.ckpt"))
 
 
 def parameters(function):
@@ -126,6 +127,14 @@ def test_a_model_family_and_a_solver_written_for_the_first_release():
     assert scored(model, queries, rows).log_score.tolist() == [2]
 
 
+def test_solver_options_keep_their_places():
+    from anympe_lightning.solvers.options import Options
+
+    placed = [p.name for p in parameters(Options) if p.kind is not p.KEYWORD_ONLY]
+    released = "seed time_limit start memory_budget_mb enumeration_limit student itself per_query"
+    assert placed == released.split()
+
+
 def test_the_documented_calls():
     model = load_model(STORED / "circuit.json")
     assert model.variables.sizes.tolist() == [2, 2, 2]
@@ -193,15 +202,16 @@ def test_stored_models_keep_their_names_and_scores(name):
     np.testing.assert_allclose(model.log_score(list(np.ndindex(2, 2, 2))), EXPECTED[name])
 
 
-@pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(".ckpt")])
-def test_a_stored_checkpoint_answers_as_before_and_resumes(run, tmp_path, monkeypatch, name):
+@pytest.mark.parametrize("path", CHECKPOINTS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_checkpoint_answers_as_before_and_resumes(run, tmp_path, monkeypatch, path):
     import_module("tests.models.toy_module")  # the model of users_module.ckpt
-    predictor, before = Predictor.load(STORED / name), torch.load(STORED / name, weights_only=True)
+    predictor, before = Predictor.load(path), torch.load(path, weights_only=True)
+    expected = json.loads(path.with_name("expected.json").read_text())[path.name]
     queries = np.array(list(np.ndindex(*[3] * len(predictor.model.variables))))[:27] - 1
-    np.testing.assert_allclose(predictor.predict(queries, "single_pass").log_score, EXPECTED[name])
+    np.testing.assert_allclose(predictor.predict(queries, "single_pass").log_score, expected)
     monkeypatch.chdir(tmp_path)
     epochs = before["epoch"] + 1
-    run("fit", "--ckpt_path", STORED / name, "--trainer.max_epochs", epochs + 1)
+    run("fit", "--ckpt_path", path, "--trainer.max_epochs", epochs + 1)
     after = torch.load("run/checkpoints/last.ckpt", weights_only=True)
     assert after["epoch"] == epochs
     assert after["global_step"] == before["global_step"] // epochs * (epochs + 1)

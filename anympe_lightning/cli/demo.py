@@ -1,18 +1,19 @@
-"""`demo`: train on the digits circuit that ships with the package, and compare the methods."""
+"""`demo`: train a student for the digits' MADE, and set it beside an untrained one and none."""
 
 import tempfile
-import time
 from argparse import Namespace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 
 from anympe_lightning.api.predictor import Predictor
-from anympe_lightning.assets import DIGITS_MODEL, DIGITS_ROWS
+from anympe_lightning.assets import DIGITS_MADE, DIGITS_ROWS
 from anympe_lightning.callbacks.run_files import last_checkpoint
 from anympe_lightning.config.merging import Layer, file_layer
 from anympe_lightning.core.answers import Answers, relative_gap
@@ -20,61 +21,102 @@ from anympe_lightning.core.files import require_writable, writing
 from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.formats.tables.query_files import read_queries
 from anympe_lightning.runs.fit import fit
+from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.training.guide import Guide
 
-METHODS = ("ml", "seq", "max", "single_pass", "itself", "itself_per_query", "auto")
-RATIO = 0.6
-SHOWN = 12
+RATIO, HIDDEN, SHOWN = 0.7, [256], 12
+ALONE, UNTRAINED, TRAINED = "search alone", "untrained student", "trained student"
+METHODS: dict[str, dict[str, Any]] = {
+    "one pass": {"method": "beam", "beam_width": 1, "beam_polish": 0},
+    "beam of 4": {"method": "beam", "beam_width": 4},
+    "beam of 16": {"method": "beam", "beam_width": 16},
+    "ITSELF": {"method": "itself"},
+    "auto": {"method": "auto"},
+}
+DRAWN = [(ALONE, "beam of 4"), (UNTRAINED, "one pass"), (TRAINED, "one pass"), (TRAINED, "auto")]
+
+
+class Trial(NamedTuple):
+    answers: Answers
+    seconds: float
 
 
 def demo(arguments: Namespace) -> None:
     picture = Path(arguments.output, "digits.png")
     require_writable(picture)
-    with tempfile.TemporaryDirectory() as run_dir:
-        settings = {
-            "model_file": str(DIGITS_MODEL),
-            "run_dir": run_dir,
-            "data": {"query_ratio": RATIO, "samples": arguments.samples},
-            "trainer": {"max_epochs": 4},
-        }
-        fit([file_layer("configs/guide.yaml"), Layer("demo", settings)])
-        predictor = Predictor.load(last_checkpoint(run_dir))
-    digits = read_queries(DIGITS_ROWS, predictor.model.variables).evidence
+    trained = _train(arguments.samples)
+    model = trained.model
+    predictors = {
+        ALONE: Predictor(model),
+        UNTRAINED: Guide(model, hidden=HIDDEN).predictor(),
+        TRAINED: trained,
+    }
+    digits = read_queries(DIGITS_ROWS, model.variables).evidence
     evidence = hide_cells(digits, np.arange(len(digits)), (RATIO, RATIO), seed=1)
-    answers, seconds = {}, {}
-    for method in METHODS:
-        predictor.predict(evidence[:2], method)  # compiling is not part of the time
-        started = time.perf_counter()
-        answers[method] = predictor.predict(evidence, method)
-        seconds[method] = time.perf_counter() - started
-    Console().print(_comparison(answers, seconds))
-    _draw(picture, digits, evidence, answers["auto"].states)
+    trials = {
+        (who, how): _trial(predictor, evidence, keywords)
+        for who, predictor in predictors.items()
+        for how, keywords in METHODS.items()
+        if (who, how) != (ALONE, "ITSELF")
+    }
+    Console().print(_comparison(trials))
+    _draw(picture, digits, evidence, trials)
     print(f"wrote {picture}")
 
 
-def _comparison(answers: dict[str, Answers], seconds: dict[str, float]) -> Table:
-    best = np.max([found.log_score for found in answers.values()], axis=0)
-    title = f"{len(best)} held-out digits, {RATIO:.0%} of the pixels hidden"
-    table = Table("method", "mean log score", "gap", "proved", "ms a query", title=title)
-    for method, found in answers.items():
-        table.add_row(
-            method,
-            f"{found.log_score.mean():.4f}",
-            f"{relative_gap(found.log_score, best).mean():.5f}",
-            f"{np.mean(found.status == 'optimal'):.0%}",
-            f"{1000 * seconds[method] / len(best):.3f}",
-        )
+def _train(samples: int) -> Predictor:
+    with tempfile.TemporaryDirectory() as run_dir:
+        settings = {
+            "model_file": str(DIGITS_MADE),
+            "run_dir": run_dir,
+            "data": {"query_ratio": RATIO, "samples": samples},
+            "student": {"hidden": HIDDEN},
+            "trainer": {"val_check_interval": 0.25},
+        }
+        fit([file_layer("configs/guide.yaml"), Layer("demo", settings)])
+        gaps = pd.read_csv(Path(run_dir, "metrics.csv"))["val/gap"].dropna()
+        print("validation gap as training went on:", *(f"{gap:.3f}" for gap in gaps))
+        return Predictor.load(last_checkpoint(run_dir))
+
+
+def _trial(predictor: Predictor, evidence: Array, keywords: dict[str, Any]) -> Trial:
+    predictor.predict(evidence[:1], **keywords)  # start-up is not part of the time
+    started = clock.now()
+    return Trial(predictor.predict(evidence, **keywords), clock.now() - started)
+
+
+def _comparison(trials: dict[tuple[str, str], Trial]) -> Table:
+    best = np.max([trial.answers.log_score for trial in trials.values()], axis=0)
+    cells = {
+        key: f"{relative_gap(answers.log_score, best).mean():.4f} ({1000 * seconds / len(best):.2f})"
+        for key, (answers, seconds) in trials.items()
+    }
+    table = Table(
+        *("method", ALONE, UNTRAINED, TRAINED),
+        title=f"{len(best)} held-out digits, {RATIO:.0%} of the pixels hidden",
+        caption="gap to the best answer found (ms a query); lower is better",
+    )
+    for how in METHODS:
+        table.add_row(how, *(cells.get((who, how), "") for who in (ALONE, UNTRAINED, TRAINED)))
     return table
 
 
-def _draw(path: Path, digits: Array, evidence: Array, completed: Array) -> None:
-    figure = Figure(figsize=(SHOWN * 0.8, 2.7), layout="constrained")
+def _draw(path: Path, digits: Array, evidence: Array, trials: dict[tuple[str, str], Trial]) -> None:
+    panels = {"original": (digits, None), "query": (evidence, None)} | {
+        f"{who},\n{how}": (trials[who, how].answers.states, trials[who, how].answers.log_score)
+        for who, how in DRAWN
+    }
+    figure = Figure(figsize=(SHOWN * 0.7 + 1.3, 0.85 * len(panels)), layout="constrained")
+    figure.supxlabel("Under each completion is its log probability; higher is better.", fontsize=9)
     colours = ListedColormap(["#f2c894", "white", "#1d2733"])  # unknown, blank, ink
-    panels = {"original": digits, "query": evidence, "completed": completed}
-    for axes, (label, rows) in zip(figure.subplots(3, SHOWN), panels.items(), strict=True):
-        axes[0].set_ylabel(label, fontsize=9)
-        for axis, row in zip(axes, rows, strict=False):
-            axis.imshow(row.reshape(8, 8), cmap=colours, vmin=-1, vmax=1)
+    for axes, label in zip(figure.subplots(len(panels), SHOWN), panels, strict=True):
+        axes[0].set_ylabel(label, fontsize=9, rotation=0, ha="right", va="center")
+        rows, scores = panels[label]
+        for place, axis in enumerate(axes):
+            axis.imshow(rows[place].reshape(8, 8), cmap=colours, vmin=-1, vmax=1)
             axis.set(xticks=[], yticks=[])
+            if scores is not None:
+                axis.set_xlabel(f"{scores[place]:.1f}", fontsize=8, labelpad=1)
     with writing(path, binary=True) as file:
         figure.savefig(file, format="png", dpi=100)

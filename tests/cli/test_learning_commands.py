@@ -1,3 +1,4 @@
+import re
 import sys
 
 import numpy as np
@@ -104,8 +105,10 @@ def test_fit_and_sample_leave_id_columns_out(run, refused, tmp_path):
         assert "wrote" in run(*command, "--id_column", "name")
 
 
-def test_the_demo_compares_methods_and_draws(run, tmp_path):
-    table = run("demo", "--output", tmp_path, "--samples", 64)
-    (auto,) = [line for line in table.splitlines() if " auto " in line]
-    assert "0.00000" in auto
+def test_the_demo_shows_that_training_helps(run, tmp_path):
+    printed = run("demo", "--output", tmp_path, "--samples", 1024)
+    (line,) = [line for line in printed.splitlines() if "beam of 4" in line]
+    alone, untrained, trained = map(float, re.findall(r"\d\.\d{4}", line))
+    assert trained < min(alone, untrained)
+    assert "validation gap" in printed
     assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")

@@ -57,6 +57,7 @@ class Beams:
         self.scorer, self.evidence, self.rounds = model.scorer, evidence, options.beam_polish
         self.device = options.student.device if options.student else torch.device("cpu")
         self.widest = self.form.widest(options.memory_budget)
+        self.is_led = isinstance(options.student, AutoregressiveStudent)
         if isinstance(options.student, AutoregressiveStudent):
             self._search = options.student.beam(evidence)
         else:

@@ -24,6 +24,7 @@ from anympe_lightning.solvers.polish import LEAST_GAIN
 # Narrow beams are quick only with many queries side by side, so all queries take these together.
 FIRST_WIDTHS = (4, 16, 64)
 WIDENING, WIDEST = 4, 2**14
+WIDEST_LED = 256  # without a time limit, since a student makes a beam worth a far wider one
 # Each later round anneals, and then tries a wider beam. The last without a time limit only anneals.
 ROUNDS, CHAINS = 3, 8
 # The first annealing has a step for so many unknown cells: beams cover short rows well by themselves.
@@ -77,7 +78,8 @@ class _Widening(Annealing):
         self.beams, self.place = beams, np.array([place])
         self.is_timed = options.time_limit is not None
         is_copy = seed != options.seed  # whose beams would repeat another core's
-        self.widest = 0 if is_copy else min(WIDEST, beams.widest)
+        widest = WIDEST_LED if beams.is_led and not self.is_timed else WIDEST
+        self.widest = 0 if is_copy else min(widest, beams.widest)
 
     def steps(self) -> Iterator[float]:
         self.offer_best_of(self.best[None])
