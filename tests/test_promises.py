@@ -202,6 +202,7 @@ def test_stored_models_keep_their_names_and_scores(name):
     np.testing.assert_allclose(model.log_score(list(np.ndindex(2, 2, 2))), EXPECTED[name])
 
 
+@pytest.mark.filterwarnings("error:.*has no effect")
 @pytest.mark.parametrize("path", CHECKPOINTS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_checkpoint_answers_as_before_and_resumes(run, tmp_path, monkeypatch, path):
     import_module("tests.models.toy_module")  # the model of users_module.ckpt

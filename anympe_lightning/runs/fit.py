@@ -46,7 +46,7 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
         _require_same_run(config, checkpoint, data)
         _warn_of_dropped_settings(config, checkpoint)
     module = build_module(model, merged, checkpoint, fitting=True)
-    _warn_of_idle_settings(merged, module)
+    _warn_of_idle_settings(merged, module, checkpoint)
     callbacks: list[Callback] = [ConfigFile(run_dir, asdict(config))]
     if saving := is_on(config, "enable_checkpointing"):
         callbacks.append(LastCheckpoint(run_dir))
@@ -145,8 +145,11 @@ def _warn_of_dropped_settings(config: RunConfig, checkpoint: Checkpoint) -> None
         )
 
 
-def _warn_of_idle_settings(merged: Merged[RunConfig], module: StudentModule) -> None:
-    """The module warns of its own. Presets hold settings for both algorithms, and are left alone."""
+def _warn_of_idle_settings(
+    merged: Merged[RunConfig], module: StudentModule, checkpoint: Checkpoint | None
+) -> None:
+    """The module warns of its own. Presets and checkpoints hold settings for both algorithms."""
+    exempt = ("configs/", *([str(checkpoint.path)] if checkpoint else []))
     config, usual, idle = merged.config, RunConfig(), {}
     if not isinstance(module, Guide):
         idle = dict.fromkeys(
@@ -161,7 +164,7 @@ def _warn_of_idle_settings(merged: Merged[RunConfig], module: StudentModule) -> 
         idle["wandb"] = "wandb.project"
     for key, needed in idle.items():
         value, place = attrgetter(key), merged.place(key)
-        if value(config) != value(usual) and not place.startswith("configs/"):
+        if value(config) != value(usual) and not place.startswith(exempt):
             warnings.warn(f"{place} has no effect without {needed}", stacklevel=2)
 
 
