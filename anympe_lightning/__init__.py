@@ -8,6 +8,7 @@ from anympe_lightning._moved import MovedModules
 
 if TYPE_CHECKING:
     from anympe_lightning.api import Predictor
+    from anympe_lightning.api.imputer import Imputer
     from anympe_lightning.api.learning import learn, refine
     from anympe_lightning.core.answers import Answers
     from anympe_lightning.core.errors import InputError
@@ -22,6 +23,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Answers",
     "Guide",
+    "Imputer",
     "InputError",
     "Model",
     "ModuleModel",
@@ -38,6 +40,7 @@ __all__ = [
 _HOMES = {
     "Answers": "core.answers",
     "Guide": "training.guide",
+    "Imputer": "api.imputer",
     "InputError": "core.errors",
     "Model": "models.base",
     "ModuleModel": "models.torch_module",

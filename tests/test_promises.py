@@ -229,3 +229,12 @@ def test_a_stored_benchmark_cell_is_read_whole():
     table = analysis.per_query([read_cell(STORED / "cell.json")])
     assert table["log_score"].tolist() == EXPECTED["cell.json"]
     assert set(table["status"]) == {"optimal"}
+
+
+def test_a_stored_imputing_model_fills_and_scores_as_before(run, tmp_path):
+    model, filled = STORED / "hidden_trees.json", tmp_path / "filled.csv"
+    run("impute", STORED / "holes.csv", "--model", model, "--confidence", "--output", filled)
+    expected = pd.read_csv(STORED / "filled.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(filled), expected, atol=0.011)
+    scores = load_model(model).log_score(expected)
+    np.testing.assert_allclose(scores, EXPECTED["hidden_trees.json"])

@@ -11,6 +11,8 @@ from hypothesis import strategies
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.models.deeprob import circuit_from_document
 from anympe_lightning.models.factor.model import FactorNetwork
+from anympe_lightning.models.hidden_trees.model import HiddenTrees
+from anympe_lightning.models.hidden_trees.passes import Tree
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -134,6 +136,32 @@ def random_circuit(seed, count=6, zeros=None, states=(2, 2, 3, 4)):
     return Known(circuit_from_document(document), joint, document)
 
 
+def random_hidden_trees(seed, count=5, states=(1, 2, 2, 3, 4)):
+    rng, trees, joint = np.random.default_rng(seed), [], 0
+    variables = Variables(rng.choice(states, count))
+
+    def table(rows, size):
+        return np.float32([distribution(rng, size, 0) for _ in range(rows)])
+
+    def exact(chances):
+        return chances / chances.sum(1, keepdims=True, dtype=float)
+
+    for hidden in rng.integers(1, 5, rng.integers(1, 4)):
+        order, parents = rng.permutation(count).tolist(), [-1] * count
+        for place in range(1, count):
+            parents[order[place]] = order[rng.integers(place)]
+        transitions = np.array([table(hidden, hidden) for _ in order])
+        transitions[order[0]] = transitions[order[0], 0]
+        emissions, terms = [table(hidden, size) for size in variables.sizes], []
+        for variable, parent in enumerate(parents):  # axis count + v is the hidden state of v
+            own, moves = count + variable, exact(transitions[variable])
+            terms += [moves[0], [own]] if parent < 0 else [moves, [count + parent, own]]
+            terms += [exact(emissions[variable]), [own, variable]]
+        joint = joint + np.einsum(*terms, list(range(count)), optimize=True)
+        trees.append(Tree(parents, variables.offsets.tolist(), transitions, np.hstack(emissions).T))
+    return Known(HiddenTrees(variables, trees), joint / len(trees), None)
+
+
 def grid(side, seed=0, coupling=2.0):
     """An Ising grid too large to enumerate."""
     rng, count = np.random.default_rng(seed), side * side
@@ -145,7 +173,7 @@ def grid(side, seed=0, coupling=2.0):
     return FactorNetwork(Variables([2] * count), scopes, np.r_[fields.ravel(), bonds.ravel()])
 
 
-families = pytest.mark.parametrize("make", [random_circuit, random_network])
+families = pytest.mark.parametrize("make", [random_circuit, random_network, random_hidden_trees])
 
 
 def random_probabilities(variables, rows, seed=0):

@@ -1,16 +1,18 @@
 """Learn and repair models from Python."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.files import PathLike
+from anympe_lightning.formats.tables.column_kinds import Rules, as_texts
 from anympe_lightning.formats.tables.estimates import Estimates, read_estimates
 from anympe_lightning.formats.tables.training_rows import (
     Table,
-    complete_rows,
     read_training_rows,
+    rows_over,
     table_name,
 )
 from anympe_lightning.learning import families
@@ -33,24 +35,30 @@ def learn(
     seed: int = 0,
     id_columns: Sequence[str] = (),
     header: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    exact_labels: bool = False,
+    unknown: Sequence[str] | None = None,
     show_progress: bool = False,
     **options: Any,
 ) -> Model:
     """Learn a model from rows, as `anympe learn` does.
 
     Args:
-        family: "spn" or "made"; or, for columns of two labels, "clt" (a Chow-Liu tree), "cn" (a
-            cutset network) or "mcn" (a mixture of those).
-        rows: a frame of labels, a [rows, variables] array, a file or a dataset's name. A frame
+        family: "circuit", "spn" or "made"; or, for columns of two labels, "clt" (a Chow-Liu tree),
+            "cn" (a cutset network) or "mcn" (a mixture of those).
+        rows: a frame, a [rows, variables] array, a file or a dataset's name. A frame
             gives the same model as its CSV, and its index is ignored. An array of numbers holds
             state indices, with -1 or NaN for unknown.
         seed: the same seed and rows give the same model.
         id_columns: columns to leave out, besides one named `id`.
         header: the line of a CSV's header, or 0 if it has none. By default it is looked for.
-        show_progress: report a MADE's epochs on standard error.
-        **options: the family's own. spn: `min_rows`. made: `hidden` (the units of each layer),
-            `max_epochs`, and `validation` (given as `rows` is). cn: `depth`. mcn: `depth` and
-            `components`.
+        columns: how to read these columns: "label", "number", or "keep" to leave one out.
+        exact_labels: texts that differ only in case or number format are different labels.
+        unknown: the texts that mean unknown, in place of NA, ? and the like.
+        show_progress: report on standard error.
+        **options: the family's own. circuit: `states`, `trees` and `steps`. spn: `min_rows`. made:
+            `hidden` (the units of each layer), `max_epochs`, and `validation` (given as `rows` is).
+            cn: `depth`. mcn: `depth` and `components`.
 
     Returns:
         A model whose variables have the columns' names, and their labels in sorted order.
@@ -64,25 +72,27 @@ def learn(
         >>> model.log_score(days).round(2).tolist()
         [-1.2, -1.2, -1.32]
     """
-    return learn_with_rows(family, rows, seed, id_columns, header, show_progress, options)[0]
+    rules = Rules.of(id_columns, columns, exact_labels, unknown)
+    return learn_with_rows(family, rows, seed, rules, header, show_progress, options)[0]
 
 
 def learn_with_rows(
     family: str,
     source: Table,
     seed: int,
-    id_columns: Sequence[str],
+    rules: Rules,
     header: int | None,
     show_progress: bool,
     options: dict[str, Any],
 ) -> tuple[Model, Array]:
     """`learn`, and the [rows, variables] state indices that it learned from."""
-    family, ignored = families.family_named(family), _column_names(id_columns)
+    family = families.family_named(family)
     options, seed = families.checked_options(family, options), families.whole_number("seed", seed)
     header = None if header is None else families.whole_number("header", header)
-    variables, rows = read_training_rows(source, ignored, seed, header)
+    rules = replace(rules, prefer_labels=family != "circuit")
+    variables, rows = read_training_rows(source, rules, header)
     if "validation" in options:
-        options["validation"] = complete_rows(options["validation"], variables, ignored)
+        options["validation"] = rows_over(variables, options["validation"], rules.id_columns)
     with located(table_name(source)):
         model = families.learn_family(family, variables, rows, show_progress, seed=seed, **options)
     return model, rows
@@ -140,7 +150,7 @@ def refine_with_report(
     lambda1, lambda2 = _weight("lambda1", lambda1), _weight("lambda2", lambda2)
     estimates, rows = read_estimates(source, network.variables), None
     if validation is not None:
-        rows = complete_rows(validation, network.variables, _column_names(id_columns))
+        rows = rows_over(network.variables, validation, as_texts(id_columns))
     return refinement.refine(network, estimates, lambda1, lambda2, rows), estimates
 
 
@@ -155,10 +165,3 @@ def _weight(name: str, value: Any) -> float | None:
     if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= LARGEST_LAMBDA):
         raise InputError(f"{name}: expected a number from 0 to {LARGEST_LAMBDA:g}, found {value!r}")
     return None if value is None else float(value)
-
-
-def _column_names(names: Any) -> list[str]:
-    """One name or several; a frame's may be numbers."""
-    if isinstance(names, Iterable) and not isinstance(names, str):
-        return list(map(str, names))
-    return [] if names is None else [str(names)]

@@ -76,6 +76,7 @@ class Predictor:
         sum_out: Names = None,
         map_variables: Names = None,
         id_columns: Sequence[str] = (),
+        unseen: str = "error",
         **solver: Any,
     ) -> Any:
         """Find the most probable completion of each row.
@@ -87,6 +88,7 @@ class Predictor:
             sum_out: for marginal MAP, the variables to sum out where they are unknown,
             map_variables: or those not to. By default, as the student was trained.
             id_columns: columns of a frame that pass to the answers unchanged.
+            unseen: "unknown" reads a label that the model lacks as an empty cell, with a warning.
             **solver: the flags of `anympe solve`, such as `seed` and `time_limit`.
 
         Returns:
@@ -98,7 +100,7 @@ class Predictor:
             **solver, student=self._student, itself=self._itself, per_query=self._per_query
         )
         if isinstance(queries, pd.DataFrame):
-            evidence, carried = frame_queries(queries, variables, id_columns)
+            evidence, carried = frame_queries(queries, variables, id_columns, unseen=unseen)
         else:
             evidence, carried = as_rows(queries, variables), {}
         if sum_out is None and map_variables is None:

@@ -16,7 +16,16 @@ from anympe_lightning.formats.models import documents
 from anympe_lightning.runtime.parallel import thread_count
 
 VERSION = 1
-_PACKAGES = ("anympe-lightning", "torch", "lightning", "numba", "numpy", "pytoulbar2", "neupi")
+_PACKAGES = (
+    "anympe-lightning",
+    "torch",
+    "lightning",
+    "numba",
+    "numpy",
+    "scikit-learn",
+    "pytoulbar2",
+    "neupi",
+)
 
 
 def digest(value: Any) -> str:

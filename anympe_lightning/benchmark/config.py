@@ -8,11 +8,14 @@ from anympe_lightning.config.fields import bounded, changed, one_of
 from anympe_lightning.config.settings import WandbSettings
 from anympe_lightning.solvers import METHODS
 
+HOLES = ("random", "dependent")
+IMPUTERS = ("anympe", "MissForest", "KNN", "boosted", "mode or mean", "anympe, joint")
+
 
 @dataclass
 class ModelSpec:
     file: str | None = None
-    learn: str | None = one_of(None, ["spn", "made", "clt", "cn", "mcn"])
+    learn: str | None = one_of(None, ["circuit", "spn", "made", "clt", "cn", "mcn"])
     grid: int | None = bounded(None, 2)  # a random Ising grid of this side
     dataset: str | None = None  # rows to learn from and train on; by default the model's name
     test: str | None = None  # rows to make queries of
@@ -77,6 +80,14 @@ class LocalEstimates:
 
 
 @dataclass
+class Imputation:
+    tables: dict[str, str] = field(default_factory=dict)  # name: file
+    shares: list[float] = bounded([0.2], 1e-9, 0.99)  # of the cells that are hidden
+    holes: list[str] = field(default_factory=lambda: list(HOLES[:1]))
+    methods: list[str] = field(default_factory=lambda: list(IMPUTERS[:-1]))
+
+
+@dataclass
 class Speed:
     kernels: list[str] = field(default_factory=list)  # model files, against NeuPI
     refinement: dict[str, str] = field(default_factory=dict)  # dataset: family, against autograd
@@ -104,3 +115,4 @@ class BenchmarkConfig:
     speed: Speed = field(default_factory=Speed)
     wandb: WandbSettings = field(default_factory=WandbSettings)
     gaps: list[float] = bounded([], 1e-6)  # report the time to these, with each student and none
+    imputation: Imputation = field(default_factory=Imputation)

@@ -11,7 +11,8 @@ from typing import Any
 
 from anympe_lightning.benchmark import analysis, report
 from anympe_lightning.benchmark.cells import Cell
-from anympe_lightning.benchmark.config import BenchmarkConfig
+from anympe_lightning.benchmark.config import HOLES, IMPUTERS, BenchmarkConfig
+from anympe_lightning.benchmark.imputation import imputation_cells
 from anympe_lightning.benchmark.local_estimates import local_estimate_cells
 from anympe_lightning.benchmark.methods import method_cells
 from anympe_lightning.benchmark.speed import speed_cells
@@ -30,7 +31,7 @@ class Benchmark:
         self.config.methods = {k: m for label, spec in specs for k, m in spec.swept(label).items()}
         _check_names(merged)
         require_writable(folder / "report.html")
-        studies = method_cells, local_estimate_cells, speed_cells
+        studies = method_cells, local_estimate_cells, speed_cells, imputation_cells
         self.cells: list[Cell] = [cell for study in studies for cell in study(self.config, folder)]
         if not self.cells:
             raise InputError("the config asks for nothing: expected models and methods")
@@ -81,6 +82,8 @@ def _check_names(merged: Merged[BenchmarkConfig]) -> None:
     references: list[tuple[str, Any, Any]] = [
         ("baseline", config.baseline, config.methods),
         *(("only", name, config.models) for name in config.only),
+        *(("imputation.holes", name, HOLES) for name in config.imputation.holes),
+        *(("imputation.methods", name, IMPUTERS) for name in config.imputation.methods),
         *(("curves.students", name, config.students) for name in config.curves.students),
         *((f"methods.{k}.student", m.student, config.students) for k, m in config.methods.items()),
     ]

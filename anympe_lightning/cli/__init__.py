@@ -10,6 +10,11 @@ from anympe_lightning.cli.parser import build_parser
 from anympe_lightning.core.errors import InputError
 
 _NO_MEMORY = ("out of memory", "can't allocate memory")
+_TO_SAVE_MEMORY = {  # by the command's module
+    "training": "Lower --data.batch_size (fit), --itself.group_size (predict), --student.hidden "
+    "or --memory_budget_mb",
+    "solve": "Lower --memory_budget_mb",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -32,11 +37,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             words in str(error) for words in _NO_MEMORY
         ):
             raise
-        print(
-            "error: out of memory. Lower --data.batch_size (fit), --itself.group_size (predict), "
-            "--student.hidden or --memory_budget_mb",
-            file=sys.stderr,
-        )
+        advice = _TO_SAVE_MEMORY.get(module, "Use a smaller table or model")
+        print(f"error: out of memory. {advice}", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

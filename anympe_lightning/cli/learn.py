@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from anympe_lightning.api.learning import learn_with_rows
+from anympe_lightning.cli.tables import rules_of
 from anympe_lightning.formats.model_files import require_model_name, save_model
 from anympe_lightning.learning.families import OPTIONS, model_suffix
 
@@ -16,13 +17,14 @@ def learn(arguments: Namespace) -> None:
         family,
         arguments.rows,
         arguments.seed,
-        arguments.id_column,
+        rules_of(arguments),
         arguments.header,
         show_progress=True,
         options={name: getattr(arguments, name) for name in OPTIONS[family]},
     )
     save_model(model, arguments.output)
-    print(
-        f"wrote {arguments.output}: {len(model.variables)} variables, {len(rows)} rows, "
-        f"mean log score {model.log_score(rows[:SCORED]).mean():.4f}"
-    )
+    scored = rows[:SCORED]
+    if model.autoregressive:  # which cannot sum holes out
+        scored = scored[(scored >= 0).all(1)]
+    score = f", mean log score {model.log_score(scored).mean():.4f}" if len(scored) else ""
+    print(f"wrote {arguments.output}: {len(model.variables)} variables, {len(rows)} rows{score}")

@@ -21,8 +21,9 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"anympe-lightning {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="")
+    _add_imputing(commands)
     _add_training(commands)
-    solve = _command(commands, "solve", "solve.solve", "answer queries with no trained network")
+    solve = _command(commands, "solve", "solve.solve", "answer queries with no trained student")
     solve.add_argument("model", metavar="MODEL")
     solve.add_argument("queries", nargs="?", metavar="QUERIES", help="default: no evidence")
     _add_answering(solve)
@@ -98,6 +99,13 @@ def _add_answering(parser: ArgumentParser) -> None:
             help=about if entry.default is None else f"{about}; default: {entry.default}",
         )
     _add_id_column(parser, "carry this column through to the answers")
+    parser.add_argument(
+        "--unseen",
+        type=str.lower,
+        choices=("error", "unknown"),
+        default="error",
+        help="what a label is that the model lacks; default: error",
+    )
     _add_marginal_map(parser)
 
 
@@ -129,6 +137,12 @@ _COUNT, _SEED = _number(int, 1), _number(int, 0, 2**32 - 1)
 def _add_learning(commands: Any) -> None:
     learn = commands.add_parser("learn", help="learn a model from rows")
     families = learn.add_subparsers(title="families", dest="family", required=True)
+    circuit = _command(
+        families, "circuit", "learn.learn", "a mixture of hidden trees, for any table"
+    )
+    circuit.add_argument("--states", type=_COUNT, help="of a hidden variable; default: the best")
+    circuit.add_argument("--trees", type=_COUNT, help="default: 6, or fewer if they are large")
+    circuit.add_argument("--steps", type=_COUNT, help="of EM, for each tree; default: 48")
     spn = _command(families, "spn", "learn.learn", "a sum-product network, by DeeProb-kit")
     spn.add_argument("--min_rows", type=_COUNT, help="stop splitting below this many rows")
     made = _command(families, "made", "learn.learn", "a masked autoencoder")
@@ -141,17 +155,65 @@ def _add_learning(commands: Any) -> None:
     mcn.add_argument("--components", type=_COUNT, help="default: 2 to 8, by the number of rows")
     for parser in (cn, mcn):
         parser.add_argument("--depth", type=_number(int, 0, 16), help="default: 1 to 4, likewise")
-    for parser in (spn, made, clt, cn, mcn):
+    for parser in (circuit, spn, made, clt, cn, mcn):
         parser.add_argument("rows", metavar="ROWS", help="a file, or a dataset's name")
         parser.add_argument("--output", required=True, metavar="MODEL")
-        parser.add_argument("--seed", type=_SEED, default=0)
-        _add_id_column(parser, "leave this column out")
-        parser.add_argument(
-            "--header",
-            type=_SEED,
-            metavar="LINE",
-            help="its line, or 0 for none; default: look for it",
-        )
+        _add_table_reading(parser)
+
+
+def _add_table_reading(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=_SEED, default=0)
+    _add_id_column(parser, "learn nothing from this column")
+    parser.add_argument(
+        "--column",
+        type=_column_kind,
+        action="append",
+        default=[],
+        metavar="NAME=KIND",
+        help="read this column as a label or a number, or keep it as it is",
+    )
+    parser.add_argument(
+        "--exact_labels", action="store_true", help="do not merge Yes with yes, or 01 with 1"
+    )
+    parser.add_argument(
+        "--unknown",
+        action="append",
+        metavar="MARKER",
+        help="a text that means unknown, in place of NA, ? and the like; may be repeated",
+    )
+    parser.add_argument(
+        "--header", type=_SEED, metavar="LINE", help="its line, or 0 for none; default: look for it"
+    )
+
+
+def _column_kind(text: str) -> tuple[str, str]:
+    name, equals, kind = text.rpartition("=")
+    if not equals:
+        raise ArgumentTypeError(f"expected NAME=label, NAME=number or NAME=keep, found {text}")
+    return name, kind
+
+
+def _add_imputing(commands: Any) -> None:
+    impute = _command(commands, "impute", "impute.impute", "fill the holes of a table")
+    impute.add_argument("table", metavar="TABLE", help="a CSV, TSV or Parquet file")
+    impute.add_argument("--output", metavar="FILLED", help="may be the table itself")
+    impute.add_argument(
+        "--fill",
+        type=str.lower,
+        choices=("joint", "cell"),
+        help="each row's most probable completion, or (the default) each cell's own best guess",
+    )
+    impute.add_argument(
+        "--confidence",
+        action="store_true",
+        help="add each label's probability and number's interval",
+    )
+    impute.add_argument(
+        "--check", action="store_true", help="hide known cells, and report how well they come back"
+    )
+    impute.add_argument("--save_model", metavar="MODEL", help="keep what was learned, as .json")
+    impute.add_argument("--model", metavar="MODEL", help="fill by this model, and learn nothing")
+    _add_table_reading(impute)
 
 
 def _add_refining(commands: Any) -> None:

@@ -31,7 +31,7 @@ def solve(arguments: Namespace) -> None:
         if queries is None:
             return iter([Queries(np.full((1, len(variables)), UNKNOWN, np.int16), {})])
         size = queries_a_batch(len(variables), options.time_limit)
-        return query_batches(queries, variables, size, arguments.id_column)
+        return query_batches(queries, variables, size, arguments.id_column, arguments.unseen)
 
     job = AnswerJob(
         read, variables, summed, arguments.output, repr([model.fingerprint, method, options])

@@ -52,6 +52,7 @@ def predict(arguments: Namespace) -> None:
         arguments.queries,
         arguments.output,
         arguments.id_column,
+        arguments.unseen,
     )
     if job:
         print(job.summary())

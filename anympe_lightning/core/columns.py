@@ -1,18 +1,21 @@
 """Match a table's columns to a model's variables, and turn its cells into states."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from operator import getitem, itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from anympe_lightning.core.cells import Line, Lookup, folded, state_lookup, unprotect
+from anympe_lightning.core.cells import Line, Lookup, folded, marker_keys, state_lookup, unprotect
 from anympe_lightning.core.errors import InputError, listing
-from anympe_lightning.core.queries import UNKNOWN, Queries
+from anympe_lightning.core.queries import SUMMED, UNKNOWN, Queries
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.runtime.compiled import Array
 
 RESULT_COLUMNS = ("log_score", "upper_bound", "status")
 ID_NAMES = ("id", "unnamed: 0")
+UNSEEN = ("error", "unknown")  # what a cell may be that names no state
 
 
 def result_names(variables: Variables, carried: Iterable[str]) -> list[str]:
@@ -25,18 +28,36 @@ def result_names(variables: Variables, carried: Iterable[str]) -> list[str]:
     return names
 
 
+class Cells(NamedTuple):
+    states: Array  # [rows, variables]; UNKNOWN in a hole, and SUMMED where a text names no state
+    numbers: Array  # [rows, binned variables] before they were binned; NaN where there is none
+
+
 class Columns:
-    """A header, checked. `place` is what rows are called in messages: "line" or "row"."""
+    """A header, checked. `place` is what rows are called in messages: "line" or "row".
+
+    A column that is no variable must be one to `carry`. If that is None, all such are ignored.
+    """
 
     def __init__(
-        self, header: Sequence[str], variables: Variables, carry: Sequence[str], place: str
+        self,
+        header: Sequence[str],
+        variables: Variables,
+        carry: Sequence[str] | None,
+        place: str,
+        unseen: str = "error",
     ) -> None:
+        if unseen not in UNSEEN:
+            raise InputError(f"unseen: expected one of {listing(UNSEEN)}, found {unseen!r}")
         self.variables, self.place, self.width = variables, place, len(header)
+        self._refuses = unseen == "error"
+        self.unseen: dict[int, str] = {}  # by variable, the first text that named no state
         self.positions: dict[int, int] = {}  # by variable
         self.carried: dict[str, int] = {}
         self.unnamed: list[int] = []
-        names, wanted = Lookup(variables.names), {folded(name): name for name in carry}
-        results = result_names(variables, carry)
+        names, wanted = Lookup(variables.names), {folded(name): name for name in carry or ()}
+        passing = {*wanted, *ID_NAMES, *map(folded, variables.reading.passed)}
+        results = result_names(variables, wanted)
         if results[0] not in map(folded, header):  # not earlier answers: `status` is the user's
             results = []
         for position, name in enumerate(header):
@@ -47,7 +68,9 @@ class Columns:
                 raise InputError(f"the column {name!r} occurs twice")
             if variable is not None:
                 self.positions[variable] = position
-            elif folded(name) in (*wanted, *ID_NAMES) or (position == 0 and not name.strip()):
+            elif carry is None:
+                continue
+            elif folded(name) in passing or (position == 0 and not name.strip()):
                 self.carried[unprotect(name.strip())] = position
             elif not name.strip():
                 self.unnamed.append(position)
@@ -59,21 +82,45 @@ class Columns:
                 )
         if absent := wanted.keys() - set(map(folded, self.carried)):
             raise InputError(f"there is no id column {wanted[min(absent)]!r} beside the variables")
-        self._lookups = [state_lookup(variables.labels[variable]) for variable in self.positions]
+        self._binned = variables.binned
+        self._labelled = [variable for variable in self.positions if variable not in self._binned]
+        self._lookups = [state_lookup(variables, variable) for variable in self._labelled]
         # Two spare slices make itemgetter return a tuple however few columns there are.
-        self._pick = itemgetter(*self.positions.values(), slice(0), slice(0))
+        self._pick = itemgetter(*map(self.positions.get, self._labelled), slice(0), slice(0))
+
+    def read(self, lines: Sequence[Line]) -> Cells:
+        labelled = np.empty((len(lines), len(self._labelled)), np.int16)
+        for row, line in enumerate(lines):
+            labelled[row] = self._states(line)
+        states = np.full((len(lines), len(self.variables)), UNKNOWN, np.int16)
+        states[:, self._labelled] = labelled
+        numbers = np.full((len(lines), len(self._binned)), np.nan)
+        for column, variable in enumerate(self._binned):
+            if variable in self.positions:
+                states[:, variable], numbers[:, column] = self._numbers(variable, lines)
+        return Cells(states, numbers)
 
     def queries(self, lines: Sequence[Line]) -> Queries:
-        evidence = np.full((len(lines), len(self.variables)), UNKNOWN, np.int16)
-        states = np.empty((len(lines), len(self.positions)), np.int16)
-        for row, line in enumerate(lines):
-            states[row] = self._states(line)
-        evidence[:, list(self.positions)] = states
-        carried: dict[str, Array] = {
-            name: np.array([unprotect(line.cells[position]) for line in lines], object)
-            for name, position in self.carried.items()
-        }
-        return Queries(evidence, carried)
+        reported, states = len(self.unseen), self.read(lines).states
+        for variable, text in list(self.unseen.items())[reported:]:
+            warnings.warn(
+                f"column {self.variables.names[variable]}: {text[:40]!r}, and any other text that "
+                "names no state, is read as unknown",
+                stacklevel=2,
+            )
+        carried = {name: _texts(lines, position) for name, position in self.carried.items()}
+        return Queries(np.maximum(states, UNKNOWN), carried | self._as_typed(lines, states))
+
+    def _as_typed(self, lines: Sequence[Line], states: Array) -> dict[str, Array]:
+        """The given cells that a label would rewrite: numbers, and spellings that were merged."""
+        reading, typed = self.variables.reading, {}
+        for variable, position in self.positions.items() if reading else ():
+            name = self.variables.names[variable]
+            if name in reading.bins or name in reading.spellings:
+                texts = np.array([text.strip() for text in _texts(lines, position)], object)
+                is_own = name in reading.bins or np.isin(texts, reading.spellings[name])
+                typed[name] = np.where((states[:, variable] >= 0) & is_own, texts, "")
+        return typed
 
     def _states(self, line: Line) -> list[int]:
         number, cells = line
@@ -82,16 +129,35 @@ class Columns:
         try:
             return list(map(getitem, self._lookups, self._pick(cells)))
         except KeyError:
-            for (variable, position), lookup in zip(
-                self.positions.items(), self._lookups, strict=True
-            ):
-                if cells[position] not in lookup:
-                    raise InputError(
-                        f"{self.place} {number}, column {self.variables.names[variable]}: expected "
-                        f"one of {listing(self.variables.labels[variable])}, or an empty cell for "
-                        f"unknown, found {cells[position][:40]!r}"
-                    ) from None
-            raise
+            return [
+                self._state(variable, lookup, cells[self.positions[variable]], number)
+                for variable, lookup in zip(self._labelled, self._lookups, strict=True)
+            ]
+
+    def _numbers(self, variable: int, lines: Sequence[Line]) -> tuple[Array, Array]:
+        bins, position = self._binned[variable], self.positions[variable]
+        texts = [line.cells[position] for line in lines]
+        numbers = np.array([bins.style.read(text) if text else np.nan for text in texts], float)
+        states, lookup = bins.states(numbers), state_lookup(self.variables, variable)
+        for row in np.flatnonzero(np.isnan(numbers)).tolist():
+            states[row] = self._state(variable, lookup, texts[row], lines[row].number)
+        markers = [k for k in marker_keys(self.variables.reading.unknown) if not isinstance(k, str)]
+        marked = np.isin(numbers, markers)
+        return np.where(marked, UNKNOWN, states), np.where(marked, np.nan, numbers)
+
+    def _state(self, variable: int, lookup: Lookup, text: str, number: int) -> int:
+        try:
+            return lookup[text]
+        except KeyError:
+            if not self._refuses:
+                self.unseen.setdefault(variable, text)
+                return SUMMED
+        labels = self.variables.labels[variable]
+        expected = "a number" if variable in self._binned else f"one of {listing(labels)}"
+        raise InputError(
+            f"{self.place} {number}, column {self.variables.names[variable]}: expected "
+            f"{expected}, or an empty cell for unknown, found {text[:40]!r}"
+        )
 
     def _check_width(self, line: Line) -> None:
         number, cells = line
@@ -106,3 +172,7 @@ class Columns:
                     f"{self.place} {number}: column {position + 1} has no name, "
                     f"yet holds {cells[position][:40]!r}"
                 )
+
+
+def _texts(lines: Sequence[Line], position: int) -> Array:
+    return np.array([unprotect(line.cells[position]) for line in lines], object)

@@ -34,9 +34,9 @@ def _opener(path: PathLike) -> Callable[..., Any]:
 
 
 @contextmanager
-def reading(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
+def reading(path: PathLike, binary: bool = False, encoding: str = "utf-8-sig") -> Iterator[IO[Any]]:
     """Open a file; whatever goes wrong with it inside becomes an `InputError` that names it."""
-    mode = {"mode": "rb"} if binary else {"mode": "rt", "encoding": "utf-8-sig", "newline": ""}
+    mode = {"mode": "rb"} if binary else {"mode": "rt", "encoding": encoding, "newline": ""}
     with located(path):
         if format_suffix(path) in (".xlsx", ".xls", ".ods", ".numbers"):
             raise InputError("expected a CSV, found a workbook; save its sheet as CSV")

@@ -9,7 +9,7 @@ from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.cells import Line, Lookup, loose_key
 from anympe_lightning.core.columns import Columns, result_names
 from anympe_lightning.core.errors import InputError, listing
-from anympe_lightning.core.queries import Queries, as_rows
+from anympe_lightning.core.queries import Queries, as_rows, joined
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.runtime.compiled import Array
 
@@ -30,17 +30,21 @@ def frame_lines(frame: pd.DataFrame, first_row: int = 1) -> Iterator[Line]:
 
 
 def frame_queries(
-    frame: pd.DataFrame, variables: Variables, carry: Sequence[str] = (), first_row: int = 1
+    frame: pd.DataFrame,
+    variables: Variables,
+    carry: Sequence[str] = (),
+    first_row: int = 1,
+    unseen: str = "error",
 ) -> Queries:
     header = variables.names if _goes_by_position(frame, variables) else frame_header(frame)
-    columns = Columns(header, variables, carry, "row")
+    columns = Columns(header, variables, carry, "row", unseen)
     frame = _spelt_as_labels(frame, columns)
-    evidence = [
-        columns.queries(list(frame_lines(frame.iloc[at : at + CHUNK], first_row + at))).evidence
+    evidence, carried = joined(
+        columns.queries(list(frame_lines(frame.iloc[at : at + CHUNK], first_row + at)))
         for at in range(0, max(len(frame), 1), CHUNK)
-    ]
-    carried = {name: frame.iloc[:, at].to_numpy() for name, at in columns.carried.items()}
-    return Queries(np.concatenate(evidence), carried)
+    )
+    own = {name: frame.iloc[:, at].to_numpy() for name, at in columns.carried.items()}
+    return Queries(evidence, carried | own)
 
 
 def _spelt_as_labels(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
@@ -63,7 +67,8 @@ def frame_states(frame: pd.DataFrame, variables: Variables) -> Array:
         return as_rows(numbers, variables)
     if not by_position:
         frame = _variable_columns(frame, variables)
-    if all(map(_is_numbered, variables.labels)) and (numbers := _numbers(frame)) is not None:
+    is_numbered = all(map(_is_numbered, variables.labels)) and not variables.reading
+    if is_numbered and (numbers := _numbers(frame)) is not None:
         return as_rows(numbers, variables)
     return frame_queries(frame, variables).evidence
 
@@ -110,6 +115,7 @@ def _variable_columns(frame: pd.DataFrame, variables: Variables) -> pd.DataFrame
             raise InputError(f"the column {text!r} occurs twice")
         else:
             positions[variables.names[variable]] = position
+    others = [text for text in others if text not in variables.reading.passed]
     if others and (absent := [name for name in variables.names if name not in positions]):
         raise InputError(
             f"the column {others[0]!r} is no variable of the model. Such columns are ignored only "
@@ -120,13 +126,21 @@ def _variable_columns(frame: pd.DataFrame, variables: Variables) -> pd.DataFrame
 
 
 def rows_frame(rows: Array, variables: Variables, carried: dict[str, Array]) -> pd.DataFrame:
-    """Numbered states become nullable integers, and labelled ones categories."""
-    columns: dict[str, object] = dict(carried)
+    """Numbered states become nullable integers, labelled ones categories, and bins floats."""
+    columns: dict[str, object] = {k: v for k, v in carried.items() if k not in variables.names}
     for name, labels, states in zip(variables.names, variables.labels, rows.T, strict=True):
-        if _is_numbered(labels):
+        typed = carried.get(name, np.array([], object))
+        own = np.flatnonzero(typed != "")
+        if bins := variables.reading.bins.get(name):
+            columns[name] = numbers = np.where(states < 0, np.nan, bins.medians[states.clip(0)])
+            numbers[own] = list(map(bins.style.read, typed[own]))
+        elif _is_numbered(labels):
             columns[name] = pd.arrays.IntegerArray(states.copy(), states < 0)
         else:
-            columns[name] = pd.Categorical.from_codes(np.maximum(states, -1), pd.Index(labels))
+            texts = pd.Index([*labels, *variables.reading.spellings.get(name, ())])
+            codes = np.maximum(states, -1)
+            codes[own] = texts.get_indexer(typed[own])
+            columns[name] = pd.Categorical.from_codes(codes, texts)
     return pd.DataFrame(columns)
 
 

@@ -8,6 +8,8 @@ STATES = 32_767  # rows are held as int16
 TOTAL_STATES = 2**24
 TABLE_ENTRIES = 2**27
 CIRCUIT_DEPTH = 100_000
+COLUMNS = 10_000  # of a table to learn from, which takes memory for each pair of them
+LABELS = 1024  # of such a column
 
 
 def require_at_most(found: int, limit: int, what: str) -> None:

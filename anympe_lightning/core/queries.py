@@ -1,6 +1,7 @@
 """Queries are int16 arrays, a row a query and a column a variable, holding states or these marks."""
 
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
@@ -20,10 +21,21 @@ Rows = TypeVar("Rows", bound=Any)  # a NumPy array or a tensor
 
 
 class Queries(NamedTuple):
-    """Evidence, and the columns (such as ids) that pass unchanged to the answers."""
+    """Evidence, and the columns (such as ids) that pass unchanged to the answers.
+
+    Under a variable's name, `carried` has the given cells that its labels would rewrite, or "".
+    """
 
     evidence: Array
     carried: dict[str, Array]
+
+
+def joined(batches: Iterable[Queries]) -> Queries:
+    parts = list(batches)
+    carried = {
+        name: np.concatenate([part.carried[name] for part in parts]) for name in parts[0].carried
+    }
+    return Queries(np.concatenate([part.evidence for part in parts]), carried)
 
 
 def one_hot(rows: Rows, owners: Rows, states: Rows, sum_unknown: bool = False) -> Rows:
@@ -40,12 +52,21 @@ def is_frame(values: object) -> TypeGuard["pd.DataFrame"]:
     return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].DataFrame)
 
 
+def unmasked(values: Any) -> Array:
+    """As a plain array, with NaN or None for each cell that a masked array masks."""
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    cells = np.ma.getdata(values)
+    is_numbers = cells.dtype.kind in "iubf"
+    return np.where(np.ma.getmaskarray(values), np.array(np.nan if is_numbers else None), cells)
+
+
 def as_rows(values: npt.ArrayLike, variables: Variables, first_row: int = 1) -> Array:
     """Check an array of state indices, where NaN or -1 is unknown. Kernels trust the result."""
     if hasattr(values, "columns"):  # as an array, it would be read in the wrong order
         raise InputError(f"expected an array or a pandas frame, found {type(values)}")
     try:
-        rows = np.atleast_2d(np.asarray(values))
+        rows = np.atleast_2d(unmasked(values))
         if rows.dtype.kind not in "iub":
             rows = np.where(np.isnan(rows := rows.astype(float)), UNKNOWN, rows)
     except (TypeError, ValueError):

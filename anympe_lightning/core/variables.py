@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from anympe_lightning.core import limits
 from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.numbers import Bins
+from anympe_lightning.core.reading import Reading
 from anympe_lightning.runtime.compiled import Array
 
 
@@ -31,6 +33,7 @@ class Variables:
         sizes: [variables] the number of states of each.
         names: [variables] distinct names.
         labels: for each variable, a distinct label for each state. A state's index is its place here.
+        reading: for a model that was learned from a table, how its cells were read.
 
     Example:
         >>> variables = Variables([2, 3], ["wet", "wind"], [["no", "yes"], ["low", "mid", "high"]])
@@ -45,6 +48,7 @@ class Variables:
         sizes: Iterable[int],
         names: Sequence[str] | None = None,
         labels: Sequence[Sequence[str]] | None = None,
+        reading: Reading | None = None,
     ) -> None:
         counts = [int(size) for size in sizes]
         if not counts or min(counts) < 1:
@@ -63,6 +67,10 @@ class Variables:
         _require_distinct(self.names, "the variable name")
         for name, states in zip(self.names, self.labels, strict=True):
             _require_distinct(states, f"in {name}, the state")
+        self.reading, sizes_of = reading or Reading(), dict(zip(self.names, counts, strict=True))
+        for name, bins in self.reading.bins.items():
+            if len(bins.lows) != sizes_of.get(name):
+                raise InputError(f"expected a variable {name!r} with a state for each of its bins")
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -87,7 +95,22 @@ class Variables:
         """The state of each entry of a per-state array."""
         return np.arange(self.total_states) - self.offsets[self.owners]
 
+    @property
+    def binned(self) -> dict[int, Bins]:
+        """The variables that are numbers, in order."""
+        bins = self.reading.bins
+        return {variable: bins[name] for variable, name in enumerate(self.names) if name in bins}
+
+    def stored(self) -> dict[str, Any]:
+        """Plain values for a file, from which `restored` rebuilds them."""
+        return self.state() | ({"reading": self.reading.stored()} if self.reading else {})
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> Self:
+        reading = Reading.restored(stored.get("reading"))
+        return cls(stored["sizes"], stored["names"], stored["labels"], reading)
+
     def state(self) -> dict[str, Any]:
-        """Plain arguments that rebuild these variables."""
+        """What makes two sets of variables the same, as plain values."""
         labels = [list(states) for states in self.labels]
         return {"sizes": self.sizes.tolist(), "names": list(self.names), "labels": labels}

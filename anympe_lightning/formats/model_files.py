@@ -6,15 +6,18 @@ from typing import Any
 
 from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.files import PathLike, format_suffix, require_writable, whole_text
-from anympe_lightning.formats.models import bif, cutset, deeprob, documents, uai
+from anympe_lightning.formats.models import bif, cutset, deeprob, documents, hidden_trees, uai
 from anympe_lightning.models.base import Model
 
 
 def _read_json(path: PathLike) -> Model:
     with whole_text(path) as text:
         document = documents.parse_json(text)
-        if isinstance(document, dict) and document.get("format") == cutset.FORMAT:
+        named = document.get("format") if isinstance(document, dict) else None
+        if named == cutset.FORMAT:
             return cutset.cutset_from_document(document)
+        if named == hidden_trees.FORMAT:
+            return hidden_trees.hidden_trees_from_document(document)
         return deeprob.circuit_from_document(document)
 
 
@@ -40,6 +43,7 @@ _READERS: dict[str, Callable[[PathLike], Model]] = {
 _WRITERS: dict[str, dict[str, Callable[[PathLike, Any], None]]] = {  # by `Model.kind`
     "circuit": {".json": deeprob.write_circuit},
     "cutset network": {".json": cutset.write_cutset},
+    "mixture of hidden trees": {".json": hidden_trees.write_hidden_trees},
     "network": {".uai": uai.write_uai, ".lg": uai.write_uai, ".bif": bif.write_bif},
     "MADE": {".safetensors": _write_made},
 }
@@ -49,7 +53,7 @@ def load_model(path: PathLike) -> Model:
     """Read a model from a file.
 
     Args:
-        path: its suffix names the format: `.json` (a DeeProb-kit circuit or a cutset network),
+        path: its suffix names the format: `.json` (a circuit, DeeProb-kit's or from `learn`),
             `.uai`, `.LG` or `.bif` (a network), or `.safetensors` (a MADE). All but the last may
             be compressed, as `.gz`, `.bz2` or `.xz`.
 

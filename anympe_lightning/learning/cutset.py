@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.learning.statistics import spanning_tree
 from anympe_lightning.models.cutset import Cut, CutsetNetwork, Node, Tree, leaves, require_binary
 from anympe_lightning.runtime.compiled import Array, kernel
 
@@ -75,7 +76,9 @@ def _clusters(rows: Array, weights: Array, count: int, seed: int) -> Array:
 
 
 def mean_log_likelihood(model: CutsetNetwork, rows: Array) -> float:
-    """Of complete rows, without building the circuit."""
+    """Holes are summed out. With none, the circuit need not be built."""
+    if (rows < 0).any():
+        return float(model.log_score(rows).mean())
     return float(
         np.mean(logsumexp(_joint_scores(np.array(model.weights), model.components, rows), axis=0))
     )
@@ -97,7 +100,7 @@ def _structure(rows: Array, weights: Array, scope: Array, depth: int) -> Node:
     data = rows[:, scope] * np.sqrt(weights, dtype=np.float32)[:, None]
     information = _mutual_information((data.T @ data).astype(float), weights.sum())
     if depth == 0 or weights.sum() < FEWEST_ROWS or len(scope) < FEWEST_VARIABLES:
-        order, parents = _spanning_tree(information)
+        order, parents = spanning_tree(information)
         return _refit(Tree(scope[order], parents, np.empty(0)), rows, weights, np.arange(len(rows)))
     variable = int(scope[information.sum(1).argmax()])
     sides = [rows[:, variable] == state for state in (0, 1)]
@@ -134,29 +137,6 @@ def _mutual_information(both: Array, total: float) -> Array:
     information = (joint - single[:, None] - single) / (total + 4) + np.log(total + 4)
     np.fill_diagonal(information, 0)
     return information
-
-
-@kernel
-def _spanning_tree(gain: Array) -> tuple[Array, Array]:
-    """Prim's algorithm: the variables in the order they join, and each one's parent's place."""
-    count = len(gain)
-    order, parents, nearest = (
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-    )
-    best, joined, parents[0] = gain[0].copy(), np.zeros(count, np.bool_), -1
-    for place in range(1, count):
-        last, chosen = order[place - 1], -1
-        joined[last] = True
-        for other in range(count):
-            if not joined[other]:
-                if gain[last, other] > best[other]:
-                    best[other], nearest[other] = gain[last, other], place - 1
-                if chosen < 0 or best[other] > best[chosen]:
-                    chosen = other
-        order[place], parents[place] = chosen, nearest[chosen]
-    return order, parents
 
 
 @kernel

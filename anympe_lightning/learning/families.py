@@ -6,17 +6,26 @@ from typing import Any
 
 from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.learning.hidden_trees import complete_by_drawing, learn_hidden_trees
 from anympe_lightning.models.base import Model
+from anympe_lightning.models.cutset import require_binary
 from anympe_lightning.runtime.compiled import Array
 
 OPTIONS = {
+    "circuit": ("states", "trees", "steps"),
     "spn": ("min_rows",),
     "made": ("hidden", "max_epochs", "validation"),
     "clt": (),
     "cn": ("depth",),
     "mcn": ("depth", "components"),
 }
-_RANGES = {"depth": (0, 16), "seed": (0, 2**32 - 1), "header": (0, 2**32 - 1)}
+_RANGES = {
+    "states": (1, 1024),
+    "trees": (1, 1024),
+    "depth": (0, 16),
+    "seed": (0, 2**32 - 1),
+    "header": (0, 2**32 - 1),
+}
 _COUNT = 1, 2**31 - 1  # the range of any other option
 
 
@@ -60,7 +69,16 @@ def whole_number(name: str, value: Any) -> int:
 def learn_family(
     family: str, variables: Variables, rows: Array, show_progress: bool = False, **options: Any
 ) -> Model:
-    """`rows` are [rows, variables] state indices with no unknown cell, as is `validation`."""
+    """`rows` are [rows, variables] state indices with UNKNOWN in the holes, as is `validation`."""
+    if family == "circuit":
+        return learn_hidden_trees(rows, variables, show_progress=show_progress, **options)
+    if family in ("clt", "cn", "mcn"):
+        require_binary(variables)
+    if "validation" in options:
+        tables = complete_by_drawing(rows, variables, options["seed"], options["validation"])
+        rows, options["validation"] = tables
+    else:
+        (rows,) = complete_by_drawing(rows, variables, options["seed"])
     if family == "spn":
         from anympe_lightning.learning.spn import learn_spn
 

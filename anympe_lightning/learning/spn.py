@@ -42,7 +42,7 @@ def learn_spn(
             [Bernoulli if size == 2 else Categorical for size in variables.sizes],
             [list(range(size)) for size in variables.sizes],
             split_cols=_independent_groups,
-            min_rows_slice=min_rows or max(64, len(rows) // 100),
+            min_rows_slice=min_rows or max(min(64, len(rows) // 8 + 2), len(rows) // 100),
             random_state=seed,
             verbose=False,
         )
@@ -54,7 +54,8 @@ def learn_spn(
 def _independent_groups(data: Array, leaves: Any, domains: list[list[int]], *_: Any) -> Array:
     """All G-tests in one matrix product; DeeProb-kit's own splits test a pair at a time."""
     sizes = np.array([len(domain) for domain in domains])
-    freedom = np.maximum(np.outer(sizes - 1, sizes - 1), 1)
+    further = (np.diff(np.sort(data, 0), axis=0) > 0).sum(0)  # states that occur, after the first
+    freedom = np.maximum(np.outer(further, further), 1)
     critical = freedom + (G_PER_DEGREE_OF_FREEDOM - 1) * np.sqrt(freedom)
     dependent = g_statistics(data.astype(np.int64), sizes) > critical
     return connected_components(dependent, directed=False)[1]

@@ -30,7 +30,7 @@ class Model(ABC):
 
     Attributes:
         variables: their `names`, their state counts (`sizes`) and the `labels` of their states.
-        kind: "circuit", "cutset network", "network", "MADE" or "module".
+        kind: "circuit", "mixture of hidden trees", "cutset network", "network", "MADE" or "module".
 
     Example:
         >>> import pandas as pd

@@ -12,10 +12,12 @@ from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit.model import Circuit
 from anympe_lightning.models.cutset import CutsetNetwork
 from anympe_lightning.models.factor.model import FactorNetwork
+from anympe_lightning.models.hidden_trees.model import HiddenTrees
 from anympe_lightning.models.torch_module import ModuleModel
 
 _KINDS: dict[str, type[Model]] = {
-    kind.kind: kind for kind in (Circuit, CutsetNetwork, FactorNetwork, Made, ModuleModel)
+    kind.kind: kind
+    for kind in (Circuit, CutsetNetwork, FactorNetwork, HiddenTrees, Made, ModuleModel)
 }
 
 
@@ -26,7 +28,7 @@ def store_model(model: Model) -> dict[str, Any]:
     }
     return {
         "kind": model.kind,
-        "variables": model.variables.state(),
+        "variables": model.variables.stored(),
         "parameters": parameters,
         "fingerprint": model.fingerprint,
     }
@@ -39,7 +41,7 @@ def restore_model(stored: dict[str, Any]) -> Model:
     }
     if stored["kind"] not in _KINDS:
         raise InputError(f"its model is a {stored['kind']}, which only your code can make; pass it")
-    model = _KINDS[stored["kind"]]._restore(Variables(**stored["variables"]), parameters)
+    model = _KINDS[stored["kind"]]._restore(Variables.restored(stored["variables"]), parameters)
     if model.fingerprint != stored["fingerprint"]:
         raise InputError("the model in it is damaged: its checksum does not match")
     return model

@@ -19,7 +19,12 @@ from anympe_lightning.solvers.settings import queries_a_batch
 
 
 def predict(
-    layers: Sequence[Layer], ckpt_path: str, queries: str, output: str, carry: Sequence[str] = ()
+    layers: Sequence[Layer],
+    ckpt_path: str,
+    queries: str,
+    output: str,
+    carry: Sequence[str] = (),
+    unseen: str = "error",
 ) -> AnswerJob | None:
     """Returns the finished job on rank 0."""
     merged, checkpoint = configure(layers, ckpt_path)
@@ -29,7 +34,7 @@ def predict(
     settings = {**asdict(config), "trainer": None, "wandb": None, "run_dir": None}
     size = config.predict_batch_size or queries_a_batch(len(variables), config.time_limit)
     job = AnswerJob(
-        partial(query_batches, queries, variables, size, carry),
+        partial(query_batches, queries, variables, size, carry, unseen),
         variables,
         summed_columns(variables, config.sum_out, config.map_variables),
         output,

@@ -5,9 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,6 +45,33 @@ def each_thread_starting(prepare: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         _local.prepare = previous
+
+
+class _OneBlasThread:
+    """Inside it NumPy's matrix products use one thread: on small matrices more only spin.
+
+    The limit holds for the whole process, so the last thread to leave lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._limit.close()
+
+
+one_blas_thread, _libraries = _OneBlasThread(), cache(ThreadpoolController)
 
 
 @cache

@@ -9,6 +9,7 @@ from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.factor.model import FactorNetwork
+from anympe_lightning.models.hidden_trees.model import HiddenTrees
 from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.parallel import run_slices
@@ -17,12 +18,15 @@ from anympe_lightning.solvers.circuit.search import CircuitSearch, prove_cheap
 from anympe_lightning.solvers.exact import eliminate_all
 from anympe_lightning.solvers.factor import components
 from anympe_lightning.solvers.factor.search import NetworkSearch
+from anympe_lightning.solvers.hidden_trees import search_hidden_trees
 from anympe_lightning.solvers.options import Options, scored, starting_rows
 
 CHEAP_MESSAGE, CHEAP_TOTAL = 2.0**19, 2.0**20  # entries; a few milliseconds
 
 
 def auto(model: Model, evidence: Array, options: Options) -> Answers:
+    if isinstance(model, HiddenTrees):
+        return search_hidden_trees(model, evidence, options)
     began, rows = clock.now(), evidence.copy()
     make: Callable[[Array, Array, int], Search]
     if model.factors:

@@ -37,12 +37,12 @@ def mixed():
     return frame.assign(name=[f"n{row}" for row in range(len(frame))])
 
 
-@pytest.mark.filterwarnings("ignore:.*empty cells")
-@pytest.mark.parametrize("family", ["spn", "made", "clt", "cn", "mcn"])
+@pytest.mark.parametrize("family", ["circuit", "spn", "made", "clt", "cn", "mcn"])
 def test_a_frame_gives_the_model_of_its_csv(family, mixed, run, tmp_path, capsys):
     options, flags = SMALL.get(family, {}), []
     model = learn(family.upper(), mixed, seed=3, id_columns="name", **options)
-    assert capsys.readouterr() == ("", "")
+    out, err = capsys.readouterr()
+    assert all(line.startswith("compiling") for line in (out + err).splitlines())
     mixed.to_csv(tmp_path / "t.csv", index=False)
     from_file = learn(family, tmp_path / "t.csv", seed=3, id_columns=["name"], **options)
     assert model.fingerprint == from_file.fingerprint
@@ -75,8 +75,10 @@ def test_an_array_of_numbers_holds_state_indices(tmp_path):
         assert learn("spn", same).fingerprint == model.fingerprint
     with pytest.warns(UserWarning, match="column x0: an array holds state indices"):
         assert learn("spn", coins(width=1) + 1).variables.sizes.tolist() == [3]
-    with pytest.warns(UserWarning, match="rows: 2 empty cells"):
-        learn("clt", [[0, 1], [np.nan, 0], [1, -1]])
+    holey = learn("clt", [[0, 1], [np.nan, 0], [1, -1]])
+    masked = np.ma.masked_equal([[0, 1], [9, 0], [1, 9]], 9)
+    assert learn("clt", masked).fingerprint == holey.fingerprint
+    assert holey.log_score(masked)[1] == holey.log_score([[-1, 0]])
 
 
 def test_an_array_of_words_holds_labels():
@@ -128,7 +130,12 @@ def test_learning_needs_neither_lightning_nor_torchvision():
 @pytest.mark.parametrize(
     ("family", "rows", "options", "message"),
     [
-        ("tree", coins(), {}, "expected a family among spn, made, clt, cn, mcn, found 'tree'"),
+        (
+            "tree",
+            coins(),
+            {},
+            "expected a family among circuit, spn, made, clt, cn, mcn, found 'tree'",
+        ),
         (coins(), "clt", {}, "expected a family"),
         ("clt", coins(), {"depth": 2}, "clt has no option 'depth'; it takes none"),
         ("cn", coins(), {"components": 2}, "cn has no option 'components'; it takes depth"),
@@ -144,7 +151,16 @@ def test_learning_needs_neither_lightning_nor_torchvision():
         ("clt", [[0, np.inf]], {}, "column x1: expected state indices .* found inf"),
         ("clt", pd.DataFrame(columns=["a"]), {}, "expected rows and columns"),
         ("clt", pd.DataFrame({"a": [1, 2, 3]}), {}, "rows: column a: expected two states"),
-        ("clt", pd.DataFrame({"a": [0], "b": [None]}), {}, "column b: it has no values"),
+        ("clt", pd.DataFrame({"b": [None]}), {}, r"labels or numbers, found b \(empty\)"),
+        ("clt", pd.DataFrame({"a": [0]}), {"columns": {"b": "label"}}, "column among a, found 'b'"),
+        ("clt", pd.DataFrame({"a": [0]}), {"columns": {"a": "date"}}, "one of label, number, keep"),
+        ("clt", pd.DataFrame({"a": ["x"]}), {"columns": {"a": "number"}}, "a: expected numbers"),
+        (
+            "clt",
+            np.zeros((2, 20_000)),
+            {},
+            "20,000 columns to learn from is past the limit of 10,000",
+        ),
         ("clt", pd.DataFrame([[0, 1]], columns=["a", "a"]), {}, "'a' occurs more than once"),
         ("clt", pd.DataFrame({"a": [0]}), {"id_columns": ["b"]}, "no id column 'b'"),
     ],

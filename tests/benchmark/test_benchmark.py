@@ -5,11 +5,14 @@ from scipy import stats
 
 from anympe_lightning import save_model
 from anympe_lightning.benchmark import analysis
+from anympe_lightning.benchmark.cells import read_cell
+from anympe_lightning.benchmark.imputation import hidden_cells
 from anympe_lightning.benchmark.runner import Benchmark
 from anympe_lightning.benchmark.speed import autograd_fit
 from anympe_lightning.benchmark.time_to_gap import seconds_to_reach, student_gains
 from anympe_lightning.config.merging import file_layer
 from anympe_lightning.learning.refinement import Problem
+from tests.imputation.tables import people
 from tests.learning.test_cutset_networks import estimates_of, random_cutset, true_tables
 from tests.models.test_neural_models import random_made
 from tests.truth import ROOT
@@ -154,3 +157,24 @@ gaps: [0.001]
     timed = results.assign(seconds=np.where(results["student"].isna(), 0.5, 0.1))
     (gain,) = student_gains(timed.assign(training_seconds=8), [0.001]).itertuples()
     assert (gain.times_faster, gain.break_even) == pytest.approx((5, 20))
+
+
+def test_the_imputation_study(run, tmp_path):
+    people(150).to_csv(tmp_path / "t.csv", index=False)
+    words = "--imputation.tables.people", tmp_path / "t.csv", "--imputation.holes", "[dependent]"
+    run("benchmark", *words, "--output", tmp_path)
+    cells = pd.DataFrame(map(read_cell, tmp_path.glob("cells/*"))).set_index("method")
+    plain = cells.loc["mode or mean"]
+    assert len(cells) == 5
+    assert (cells["right"].drop("mode or mean") > plain["right"]).all()
+    assert cells.loc["anympe", "numeric error"] < plain["numeric error"]
+    assert "Imputation: coverage" in (tmp_path / "report.html").read_text()
+
+
+def test_dependent_holes_follow_a_column_that_stays():
+    table = np.random.default_rng(0).random((4000, 4))
+    hidden = hidden_cells(table, "dependent", 0.3, 0)
+    (driver,) = np.flatnonzero(~hidden.any(0))
+    others = np.delete(hidden, driver, 1)
+    np.testing.assert_allclose(others.mean(0), 0.3, atol=0.03)
+    assert (np.abs(np.corrcoef(table[:, driver], others.T)[0, 1:]) > 0.5).all()

@@ -34,12 +34,9 @@ def test_training_rows_keep_names_and_labels(tmp_path, text):
 
 def test_training_rows_without_a_header_or_with_gaps(tmp_path):
     (tmp_path / "t.csv").write_text("a,0\nb,0\na,\n")
-    with pytest.warns(UserWarning, match="1 empty cells"):
-        variables, rows = read_training_rows(tmp_path / "t.csv")
-    assert (variables.labels, rows.tolist()) == ((("a", "b"), ("0", "1")), [[0, 0], [1, 0], [0, 0]])
-    (tmp_path / "t.csv").write_text("price\n" + "\n".join(str(i / 7) for i in range(300)))
-    with pytest.raises(InputError, match="column price: expected at most 256"):
-        read_training_rows(tmp_path / "t.csv")
+    variables, rows = read_training_rows(tmp_path / "t.csv")
+    assert variables.labels == (("a", "b"), ("0", "1"))
+    assert rows.tolist() == [[0, 0], [1, 0], [0, -1]]
 
 
 def read(tmp_path, text, **options):

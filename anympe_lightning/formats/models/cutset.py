@@ -20,7 +20,7 @@ def write_cutset(path: PathLike, model: CutsetNetwork) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "variables": model.variables.state(),
+        "variables": model.variables.stored(),
         "weights": model.weights,
         "components": list(map(plain, model.components)),
     }

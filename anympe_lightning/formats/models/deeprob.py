@@ -54,7 +54,7 @@ def write_circuit(path: PathLike, circuit: Circuit) -> None:
     document = {
         "directed": True,
         "multigraph": False,
-        "graph": {NAMES_KEY: {"version": NAMES_VERSION, "variables": circuit.variables.state()}},
+        "graph": {NAMES_KEY: {"version": NAMES_VERSION, "variables": circuit.variables.stored()}},
         "nodes": [{**node, "id": name} for name, node in enumerate(reversed(nodes))],
         "edges": [
             {"source": last - child, "target": last - parent, "idx": slot}

@@ -60,4 +60,6 @@ def stored_variables(holder: Any) -> Variables:
     labels = field(stored, "labels", list)
     if not all(isinstance(states, list) for states in labels):
         raise InputError("expected a list of labels for each variable")
-    return Variables(integers(stored, "sizes"), field(stored, "names", list), labels)
+    integers(stored, "sizes")
+    field(stored, "names", list)
+    return Variables.restored(stored)

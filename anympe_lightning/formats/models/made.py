@@ -17,7 +17,7 @@ KEY, VERSION = "anympe", 1
 
 
 def write_made(path: PathLike, made: Made) -> None:
-    header = {"format": "made", "version": VERSION, "variables": made.variables.state()}
+    header = {"format": "made", "version": VERSION, "variables": made.variables.stored()}
     with writing(path, binary=True) as file:
         file.write(save(made.module.state_dict(), {KEY: json.dumps(header)}))
 

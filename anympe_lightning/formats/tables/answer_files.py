@@ -99,12 +99,17 @@ def _write_csv(
     )
     for index, (content, carried) in enumerate(batches):
         rows = content.states if isinstance(content, Answers) else content
-        before = [list(map(_carried_text, column)) for column in carried.values()]
+        texts_of = {name: list(map(_carried_text, column)) for name, column in carried.items()}
+        passed = [name for name in carried if name not in variables.names]
+        before = list(map(texts_of.pop, passed))
         after = _result_texts(content) if isinstance(content, Answers) else []
         if index == 0:
             results = result_names(variables, carried) if after else []
-            writer.writerow(map(protect, [*carried, *variables.names, *results]))
+            writer.writerow(map(protect, [*passed, *variables.names, *results]))
         cells = labels[np.where(rows < 0, -1, rows + variables.offsets[:-1])]
+        for name, typed in texts_of.items():
+            column = cells[:, variables.names.index(name)]
+            column[:] = [text or label for text, label in zip(typed, column, strict=True)]
         extra = [np.array(column, object) for column in (*before, *after)]
         writer.writerows(
             np.column_stack([*extra[: len(before)], cells, *extra[len(before) :]]).tolist()

@@ -12,6 +12,7 @@ from anympe_lightning.core.errors import InputError
 HEAD_LINES = 30  # how far down a header may lie, below titles and blank lines
 LINE_LIMIT = 2**26
 _SEPARATORS = "\t;|,"
+_QUOTED = r'"(?:[^"]|"")*"'
 _SEPARATOR_HINT = re.compile(r"sep=(.)\s*", re.IGNORECASE)  # a first line that Excel understands
 
 
@@ -19,10 +20,7 @@ def read_lines(file: IO[str], spaces_separate: bool = True) -> Iterator[Line]:
     """Every line that is not blank. In a file of one column a blank line is an empty cell."""
     texts = _bounded_lines(file)
     head = list(islice(texts, HEAD_LINES))
-    hint = _SEPARATOR_HINT.fullmatch(head[0]) if head else None
-    separator = hint[1] if hint else _separator(head)
-    if separator is None and spaces_separate and _is_spaced(head):
-        separator = " "
+    hint, separator = _hint(head), _separator_of(head, spaces_separate)
     for at, text in enumerate(head if separator else ()):
         if str(separator) in text or text.count('"') % 2:
             break
@@ -44,6 +42,45 @@ def read_lines(file: IO[str], spaces_separate: bool = True) -> Iterator[Line]:
                 yield Line(reader.line_num, [""])
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: malformed CSV: {error}") from None
+
+
+def find_separator(file: IO[str], spaces_separate: bool = True) -> str:
+    """The one that `read_lines` uses."""
+    return _separator_of(list(islice(_bounded_lines(file), HEAD_LINES)), spaces_separate) or ","
+
+
+def patched(
+    text: str, separator: str, width: int, changes: dict[int, str], added: list[str]
+) -> str:
+    """A row as it was typed, but with some cells changed, and others added after `width` cells."""
+    body = text.rstrip("\r\n")
+    if separator == " ":
+        cells = re.findall(rf"{_QUOTED}|\S+", body)
+    elif '"' in body:
+        mark = re.escape(separator)
+        cells = re.findall(rf"{mark}(\ufeff? *{_QUOTED}|[^{mark}]*)", separator + body)
+    else:
+        cells = body.split(separator)
+    cells += [""] * (width - len(cells))
+    for position, cell in changes.items():
+        cells[position] = _quoted(cell, separator)
+    cells[width:width] = [_quoted(cell, separator) for cell in added]
+    return separator.join(cells) + text[len(body) :]
+
+
+def _quoted(cell: str, separator: str) -> str:
+    is_plain = not (separator in cell or '"' in cell or "\n" in cell or "\r" in cell)
+    return cell if is_plain and (cell or separator != " ") else '"' + cell.replace('"', '""') + '"'
+
+
+def _hint(head: list[str]) -> re.Match[str] | None:
+    return _SEPARATOR_HINT.fullmatch(head[0]) if head else None
+
+
+def _separator_of(head: list[str], spaces_separate: bool) -> str | None:
+    if hint := _hint(head):
+        return hint[1]
+    return _separator(head) or (" " if spaces_separate and _is_spaced(head) else None)
 
 
 def _bounded_lines(file: IO[str]) -> Iterator[str]:

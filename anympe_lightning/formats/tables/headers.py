@@ -1,32 +1,35 @@
-"""Find the header of a CSV when there is no model to say what the names are."""
+"""Find the header of a CSV, where there may be no model to say what the names are."""
 
+import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
-from anympe_lightning.core.cells import Line, folded, is_words, loose_key, unprotect
+from anympe_lightning.core.cells import Line, Lookup, folded, is_words, loose_key, unprotect
 from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.numbers import NumberStyle
 from anympe_lightning.formats.tables.delimited import HEAD_LINES
+from anympe_lightning.formats.tables.tallies import Tally, count_texts
 
-COUNTED_TEXTS = 2048  # of a column, so that one of ids or measurements cannot fill the memory
-CHUNK = 4096
 _ADVICE = "give the header's line number with --header, or 0 if there is none"
 
 
 class Survey(NamedTuple):
     names: list[str] | None
     first_line: int  # where the rows may begin
-    counts: list[Counter[str]]  # how often each text occurs in each column
+    tallies: list[Tally]
 
 
-def survey(lines: Iterator[Line], header_line: int | None = None) -> Survey:
-    """Names are told from labels by not coming back further down their column."""
+def survey(lines: Iterator[Line], header_line: int | None, known: Sequence[str]) -> Survey:
+    """Names that are not `known` are told from labels by not coming back down their column."""
     lines = (line for line in lines if line.filled and line.number >= (header_line or 0))
     head = list(islice(lines, HEAD_LINES))
     if not head:
         raise InputError("expected rows, found none")
+    if header_line is None and (header_line := _line_of_names(head, known)):
+        head = [line for line in head if line.number >= header_line]
     top, *below = _without_titles(head) if header_line is None else head
     counts = count_texts((line.cells for line in chain(below, lines)), len(top.cells))
     if _is_header(top, below, counts) if header_line is None else header_line:
@@ -36,13 +39,11 @@ def survey(lines: Iterator[Line], header_line: int | None = None) -> Survey:
     return Survey(None, top.number, counts)
 
 
-def count_texts(rows: Iterator[list[str]], width: int) -> list[Counter[str]]:
-    counts: list[Counter[str]] = [Counter() for _ in range(width)]
-    while chunk := list(islice(rows, CHUNK)):
-        for seen, column in zip(counts, zip_longest(*chunk, fillvalue=""), strict=False):
-            if len(seen) <= COUNTED_TEXTS:
-                seen.update(column)
-    return counts
+def _line_of_names(head: list[Line], known: Sequence[str]) -> int | None:
+    names = Lookup(known)
+    counts = [len(set(map(names.find, line.cells)) - {None}) for line in head]
+    line = head[counts.index(max(counts))]
+    return line.number if 2 * max(counts) > min(line.filled, len(known)) else None
 
 
 def _without_titles(head: list[Line]) -> list[Line]:
@@ -61,14 +62,14 @@ def _without_titles(head: list[Line]) -> list[Line]:
     return head[next(at for at, line in enumerate(head) if not is_title(line)) :]
 
 
-def _is_header(top: Line, below: list[Line], counts: list[Counter[str]]) -> bool:
+def _is_header(top: Line, below: list[Line], counts: list[Tally]) -> bool:
     texts = _filled(top)
     columns = [_keyed(seen.items()) for seen in counts]
     new = [text for place, text in texts.items() if not columns[place][loose_key(text)]]
     if len(texts) > 2 and list(texts.values()) == [str(i) for i in range(len(texts))]:
         return texts[max(texts)] in new  # pandas' default names
     if 2 * len(new) > len(texts) and any(map(is_words, new)):
-        if below and _could_be_names(below[0], columns, own_count=1):
+        if below and not _has_number(below[0]) and _could_be_names(below[0], columns, own_count=1):
             raise InputError(
                 f"line {top.number} or line {below[0].number} may be the header; {_ADVICE}"
             )
@@ -94,6 +95,10 @@ def _could_be_names(line: Line, columns: list[Counter[str | float]], own_count: 
         and max(columns[place].values()) > 1
         for place, key in keys.items()
     )
+
+
+def _has_number(line: Line) -> bool:
+    return not all(math.isnan(NumberStyle().read(text)) for text in line.cells)
 
 
 def _filled(line: Line) -> dict[int, str]:

@@ -1,15 +1,16 @@
 """Read queries, or complete rows, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
 
-from anympe_lightning.core.cells import UNKNOWN_TEXTS, Line, Lookup, folded, is_words, state_lookup
+from anympe_lightning.core.cells import Line, Lookup, is_words, loose_key, marker_keys, state_lookup
 from anympe_lightning.core.columns import Columns
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.files import PathLike, format_suffix, reading
-from anympe_lightning.core.queries import UNKNOWN, Queries, as_rows
+from anympe_lightning.core.queries import UNKNOWN, Queries, as_rows, joined
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables import binary_tables, uai_queries
 from anympe_lightning.formats.tables.datasets import resolve_rows
@@ -17,7 +18,11 @@ from anympe_lightning.formats.tables.delimited import HEAD_LINES, read_lines
 
 
 def query_batches(
-    path: PathLike, variables: Variables, size: int, carry: Sequence[str] = ()
+    path: PathLike,
+    variables: Variables,
+    size: int,
+    carry: Sequence[str] = (),
+    unseen: str = "error",
 ) -> Iterator[Queries]:
     """Batches of `size` rows; the first comes even if the file has a header alone."""
     path = resolve_rows(path, "test")
@@ -41,34 +46,30 @@ def query_batches(
         first_row = 1
         for frame in binary_tables.parquet_frames(path, size):
             with located(path):
-                yield frame_queries(frame, variables, carry, first_row)
+                yield frame_queries(frame, variables, carry, first_row, unseen)
             first_row += len(frame)
     else:
-        yield from _text_batches(path, variables, size, carry)
+        yield from _text_batches(path, variables, size, carry, unseen)
 
 
 def _text_batches(
-    path: PathLike, variables: Variables, size: int, carry: Sequence[str]
+    path: PathLike, variables: Variables, size: int, carry: Sequence[str], unseen: str
 ) -> Iterator[Queries]:
     with reading(path) as file:
         spaces_separate = not any(" " in name for name in variables.names)
-        columns, lines = _find_header(read_lines(file, spaces_separate), variables, carry)
+        columns_of = partial(Columns, variables=variables, carry=carry, place="line", unseen=unseen)
+        columns, lines = _find_header(read_lines(file, spaces_separate), variables, columns_of)
         yield columns.queries(list(islice(lines, size)))
         while batch := list(islice(lines, size)):
             yield columns.queries(batch)
 
 
 def read_queries(path: PathLike, variables: Variables, carry: Sequence[str] = ()) -> Queries:
-    batches = list(query_batches(path, variables, 1024, carry))
-    carried = {
-        name: np.concatenate([batch.carried[name] for batch in batches])
-        for name in batches[0].carried
-    }
-    return Queries(np.concatenate([batch.evidence for batch in batches]), carried)
+    return joined(query_batches(path, variables, 1024, carry))
 
 
 def _find_header(
-    lines: Iterator[Line], variables: Variables, carry: Sequence[str]
+    lines: Iterator[Line], variables: Variables, columns_of: Callable[[Sequence[str]], Columns]
 ) -> tuple[Columns, Iterator[Line]]:
     """The header is the line above the data that names the most variables; titles may precede it."""
     head, names = list(islice(lines, HEAD_LINES)), Lookup(variables.names)
@@ -83,7 +84,7 @@ def _find_header(
     if any(named):
         place = named.index(max(named))
         with located(f"line {head[place].number}"):
-            columns = Columns(head[place].cells, variables, carry, "line")
+            columns = columns_of(head[place].cells)
         return columns, chain(head[place + 1 :], lines)
     first = 0
     while first < len(head) - 1 and _is_title(head[first], variables):
@@ -91,13 +92,13 @@ def _find_header(
     line = head[first]
     with located(f"line {line.number}"):
         if all(is_words(cell) for cell in line.cells) and not _starts_as_row(line, variables):
-            Columns(line.cells, variables, carry, "line")  # says which name it does not know
+            columns_of(line.cells)  # says which name it does not know
         if len(line.cells) < len(variables):
             raise InputError(
                 f"expected a header that names variables, or {len(variables)} cells, "
                 f"found {len(line.cells)} cells"
             )
-    return Columns(variables.names, variables, carry, "line"), chain(head[first:], lines)
+    return columns_of(variables.names), chain(head[first:], lines)
 
 
 def _is_title(line: Line, variables: Variables) -> bool:
@@ -109,16 +110,16 @@ def _is_title(line: Line, variables: Variables) -> bool:
 
 
 def _starts_as_row(line: Line, variables: Variables) -> bool:
-    return state_lookup(variables.labels[0]).find(line.cells[0]) is not None
+    return state_lookup(variables, 0).find(line.cells[0]) is not None
 
 
 def _is_data(line: Line, variables: Variables) -> bool:
-    width = len(variables)
+    width, markers = len(variables), marker_keys(variables.reading.unknown)
     return (
         len(line.cells) >= width
         and not "".join(line.cells[width:]).strip()
         and all(
-            state_lookup(labels).find(cell) is not None or folded(cell) in UNKNOWN_TEXTS
-            for cell, labels in zip(line.cells, variables.labels, strict=False)
+            state_lookup(variables, variable).find(cell) is not None or loose_key(cell) in markers
+            for variable, cell in enumerate(line.cells[:width])
         )
     )

@@ -2,25 +2,31 @@
 
 import os
 import warnings
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from anympe_lightning.core import cells
-from anympe_lightning.core.columns import ID_NAMES, Columns
+from anympe_lightning.core import limits
+from anympe_lightning.core.cells import is_words
+from anympe_lightning.core.columns import Cells, Columns
 from anympe_lightning.core.errors import InputError, listing, located
-from anympe_lightning.core.files import PathLike, format_suffix, reading
-from anympe_lightning.core.queries import UNKNOWN, as_rows, is_frame
+from anympe_lightning.core.files import PathLike, format_suffix
+from anympe_lightning.core.queries import UNKNOWN, as_rows, is_frame, unmasked
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables import binary_tables
+from anympe_lightning.formats.tables.column_kinds import (
+    FEW,
+    KEEP,
+    LABEL,
+    Column,
+    Rules,
+    read_columns,
+)
 from anympe_lightning.formats.tables.datasets import resolve_rows
-from anympe_lightning.formats.tables.delimited import read_lines
-from anympe_lightning.formats.tables.headers import CHUNK, count_texts, survey
 from anympe_lightning.formats.tables.query_files import read_queries
+from anympe_lightning.formats.tables.sheets import Sheet, open_sheet
 from anympe_lightning.runtime.compiled import Array
 
 if TYPE_CHECKING:
@@ -28,7 +34,8 @@ if TYPE_CHECKING:
 
 Table: TypeAlias = "PathLike | pd.DataFrame | npt.ArrayLike"  # a path may be a dataset's name
 
-MOST_LABELS = 256  # beyond this a column is surely a measurement or an id
+MOST_INDICES = 256  # in an array, beyond which a column is surely a measurement or an id
+LABELS_PREFERRED = Rules(prefer_labels=True)
 
 
 def table_name(source: Table, argument: str = "rows") -> str:
@@ -37,53 +44,60 @@ def table_name(source: Table, argument: str = "rows") -> str:
 
 
 def read_training_rows(
-    source: Table, ignored: Sequence[str] = (), seed: int = 0, header_line: int | None = None
+    source: Table, rules: Rules = LABELS_PREFERRED, header_line: int | None = None
 ) -> tuple[Variables, Array]:
-    """`header_line` counts from 1; 0 says that there is no header, and None looks for one."""
-    if not isinstance(source, str | os.PathLike):
-        with located(table_name(source)):
-            if header_line is not None:
-                raise InputError("`header` is the line of a file; a frame or an array has none")
+    """The variables, and [rows, variables] states with UNKNOWN in the holes."""
+    name, table = table_name(source), source
+    if isinstance(source, str | os.PathLike):
+        table = path = resolve_rows(source)
+        if format_suffix(path) == ".npy":
+            table = binary_tables.npy_rows(path)
+    else:
+        with located(name):
             table = _frame_or_indices(source)
-            if is_frame(table):
-                header, counts = _survey_frames(iter([table]))
-                variables = _variables(header if is_frame(source) else None, counts, ignored)
-            else:
-                variables = _indexed_variables(table)
-        return variables, complete_rows(table, variables, ignored, seed, table_name(source))
-    path = resolve_rows(source)
-    if format_suffix(path) == ".npy":
-        indices = binary_tables.npy_rows(path)
-        with located(path):
-            variables = _indexed_variables(indices)
-        return variables, complete_rows(path, variables, ignored, seed)
-    if format_suffix(path) == ".parquet":
-        header, counts = _survey_frames(binary_tables.parquet_frames(path, CHUNK))
-        with located(path):
-            variables = _variables(header, counts, ignored)
-        return variables, complete_rows(path, variables, ignored, seed)
-    with reading(path) as file:
-        names, first_line, counts = survey(read_lines(file), header_line)
-        variables = _variables(names, counts, ignored)
-        columns = Columns(names or variables.names, variables, ignored, "line")
-        file.seek(0)
-        lines = (line for line in read_lines(file) if line.filled and line.number >= first_line)
-        chunks = iter(lambda: list(islice(lines, CHUNK)), [])
-        rows = np.concatenate([columns.queries(chunk).evidence for chunk in chunks])
-    return variables, _completed(path, rows, variables, seed)
+    if isinstance(table, np.ndarray):
+        with located(name):
+            if header_line is not None:
+                raise InputError("`header` is the line of a file of text; an array has none")
+            if rules.kinds or rules.unknown is not None:
+                raise InputError("an array holds state indices; give labels and numbers in a frame")
+            variables = _indexed_variables(table)
+        return variables, rows_over(variables, table, rules.id_columns, name)
+    sheet = open_sheet(table, header_line)
+    variables, columns = read_columns(sheet, rules)
+    for column in columns:
+        for message in () if column.name in rules.kinds else _surprises(column):
+            warnings.warn(f"column {column.name}: {message}", stacklevel=2)
+    return variables, _not_empty(name, read_cells(sheet, variables)[0].states)
 
 
-def complete_rows(
-    source: Table,
-    variables: Variables,
-    ignored: Sequence[str] = (),
-    seed: int = 0,
-    argument: str = "validation",
+def _surprises(column: Column) -> Iterator[str]:
+    if column.kind == KEEP and column.note:
+        yield f"it is left out ({column.note}); --column says how to read a column"
+    if len(column.labels) > FEW and column.kind == LABEL and not any(map(is_words, column.labels)):
+        yield f"its {len(column.labels)} numbers are labels; --column {column.name}=number bins them"
+    if column.markers:
+        yield f'{listing(column.markers)} means unknown; if it is a label, add --unknown ""'
+
+
+def read_cells(sheet: Sheet, variables: Variables) -> tuple[Cells, Columns]:
+    """All of a sheet. Columns that are no variables are ignored."""
+    with located(sheet.name):
+        columns = Columns(sheet.names, variables, None, sheet.place, "unknown")
+    parts = [columns.read([])]
+    for chunk in sheet.chunks():
+        with located(sheet.name):
+            parts.append(columns.read(chunk))
+    return Cells(*map(np.concatenate, zip(*parts, strict=True))), columns
+
+
+def rows_over(
+    variables: Variables, source: Table, ignored: Sequence[str] = (), argument: str = "validation"
 ) -> Array:
     """Rows over variables that are already known. A dataset's bare name is its `valid` split."""
     if isinstance(source, str | os.PathLike):
         path = resolve_rows(source, "valid")
-        return _completed(path, read_queries(path, variables, ignored).evidence, variables, seed)
+        return _not_empty(path, read_queries(path, variables, ignored).evidence)
     with located(argument):
         table = _frame_or_indices(source)
         if is_frame(table):
@@ -93,28 +107,14 @@ def complete_rows(
         elif ignored:
             raise InputError("an array has no id columns; slice them off, or pass a frame")
         else:
-            rows = np.maximum(as_rows(table, variables), UNKNOWN)
-    return _completed(argument, rows, variables, seed)
+            rows = as_rows(table, variables)
+    return _not_empty(argument, rows)
 
 
-def _completed(place: PathLike, rows: Array, variables: Variables, seed: int) -> Array:
-    """Empty rows are skipped, and other unknown cells are drawn from their column."""
-    rows, rng = rows[(rows != UNKNOWN).any(1)], np.random.default_rng(seed)
-    if len(rows) == 0:
+def _not_empty(place: PathLike, rows: Array) -> Array:
+    if len(rows := rows[(rows >= 0).any(1)]) == 0:
         raise InputError(f"{place}: expected rows, found none")
-    if (missing := (rows == UNKNOWN).sum(0)).any():
-        names = listing([variables.names[column] for column in np.flatnonzero(missing)])
-        warnings.warn(
-            f"{place}: {missing.sum()} empty cells (or NA, NaN, null, ?) in {names} were drawn at "
-            "random from their columns; if such a text is a label, rename it",
-            stacklevel=2,
-        )
-        for name, column in zip(variables.names, rows.T, strict=True):
-            known = column != UNKNOWN
-            if not known.any():
-                raise InputError(f"{place}: column {name} has no values")
-            column[~known] = rng.choice(column[known], np.count_nonzero(~known))
-    return rows
+    return np.maximum(rows, UNKNOWN, out=rows)
 
 
 def _frame_or_indices(source: Table) -> "pd.DataFrame | Array":
@@ -123,7 +123,7 @@ def _frame_or_indices(source: Table) -> "pd.DataFrame | Array":
         table = source
     else:
         try:
-            table = np.asarray(source)
+            table = unmasked(source)
         except ValueError:
             raise InputError("expected rows of equal length") from None
         if table.ndim != 2 or hasattr(source, "columns"):
@@ -140,19 +140,20 @@ def _frame_or_indices(source: Table) -> "pd.DataFrame | Array":
     except (TypeError, ValueError):
         import pandas as pd
 
-        return pd.DataFrame(table)
+        return pd.DataFrame(table).add_prefix("x")
 
 
 def _indexed_variables(rows: Array) -> Variables:
     """Each column has the states from 0 to its greatest, and at least two."""
+    limits.require_at_most(rows.shape[1], limits.COLUMNS, "columns to learn from")
     sizes = []
     for index, column in enumerate(rows.T):
         states = np.unique(column[column >= 0]).astype(float)
         if len(states) == 0:
             raise InputError(f"column x{index}: it has no values")
-        if len(wrong := states[(states >= MOST_LABELS) | (states != np.floor(states))]):
+        if len(wrong := states[(states >= MOST_INDICES) | (states != np.floor(states))]):
             raise InputError(
-                f"column x{index}: expected state indices from 0 to {MOST_LABELS - 1}, "
+                f"column x{index}: expected state indices from 0 to {MOST_INDICES - 1}, "
                 f"found {wrong[0]:g}; give labels in a data frame or a CSV"
             )
         if states[0] > 0 and states[-1] > 1:
@@ -163,53 +164,3 @@ def _indexed_variables(rows: Array) -> Variables:
             )
         sizes.append(max(int(states[-1]) + 1, 2))
     return Variables(sizes)
-
-
-def _survey_frames(frames: Iterator["pd.DataFrame"]) -> tuple[list[str], list[Counter[str]]]:
-    from anympe_lightning.core.frames import frame_header, frame_lines
-
-    first = next(frames)
-    texts = (line.cells for frame in chain([first], frames) for line in frame_lines(frame))
-    header = [cells.unprotect(name.strip()) for name in frame_header(first)]
-    return header, count_texts(texts, len(header))
-
-
-def _variables(
-    header: list[str] | None, counts: list[Counter[str]], ignored: Sequence[str]
-) -> Variables:
-    skipped = {"", *ID_NAMES, *map(cells.folded, ignored)}
-    if header is None:
-        while counts and not "".join(counts[-1]).strip():  # a separator at the end of each line
-            counts.pop()
-    names, labels = [], []
-    for name, seen in zip(header or (f"x{i}" for i in range(len(counts))), counts, strict=True):
-        if cells.folded(name) not in skipped:
-            with located(f"column {name}"):
-                labels.append(_labels(name, seen))
-            names.append(name)
-    return Variables(map(len, labels), names, labels)
-
-
-def _labels(name: str, seen: Counter[str]) -> list[str]:
-    """Spellings that differ only in case or number format are one label, in its commonest form."""
-    spellings: dict[str | float, Counter[str]] = defaultdict(Counter)
-    for text, count in seen.items():
-        if cells.folded(text) not in cells.UNKNOWN_TEXTS:
-            plain = cells.unprotect(text.strip())
-            spellings[cells.loose_key(plain)][plain] += count
-    if not spellings:
-        raise InputError("it has no values")
-    if len(spellings) > MOST_LABELS:
-        raise InputError(
-            f"expected at most {MOST_LABELS} distinct values; group them into bins, "
-            "or leave the column out with --id_column"
-        )
-    labels = []
-    for key in sorted(spellings, key=lambda key: (isinstance(key, str), key)):
-        text = spellings[key].most_common(1)[0][0]
-        if isinstance(key, str) and len(spellings[key]) > 1:
-            merged = listing(list(spellings[key]))
-            warnings.warn(f"column {name}: {merged} were read as one label", stacklevel=2)
-        spelt_out = isinstance(key, str) or key % 1 or text.isdigit() or cells.is_words(text)
-        labels.append(text if spelt_out else str(int(key)))
-    return ["0", "1"] if labels in (["0"], ["1"]) else labels

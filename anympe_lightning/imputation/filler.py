@@ -1,0 +1,148 @@
+"""A model with what it takes to fill tables well: calibration, and helpers for what trees miss."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from anympe_lightning.core.columns import Cells
+from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.filled import Filled
+from anympe_lightning.core.queries import UNKNOWN
+from anympe_lightning.core.variables import Variables
+from anympe_lightning.imputation.neighbours import Neighbours, some_rows
+from anympe_lightning.imputation.numbers import NumberGuesser
+from anympe_lightning.learning.hidden_trees import Learner, posteriors
+from anympe_lightning.models.base import Model
+from anympe_lightning.models.hidden_trees.model import HiddenTrees
+from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import one_blas_thread
+from anympe_lightning.runtime.progress import Progress
+
+FILLS = ("cell", "joint")
+TREES, STEPS = 16, 10  # many trees, each learned briefly, guess cells best
+TEMPERATURES = np.geomspace(0.5, 4, 22)
+PRIOR_CELLS = 20  # that speak for a temperature of 1
+CHUNK_ENTRIES = 2**21
+
+
+@dataclass(frozen=True)
+class Filler:
+    model: Model
+    temperatures: Array  # [variables] by which the trees' votes are divided
+    guesser: NumberGuesser
+    neighbours: Neighbours | None = None
+
+    @classmethod
+    def learn(
+        cls, cells: Cells, variables: Variables, seed: int, show_progress: bool = False
+    ) -> Self:
+        used = (cells.states >= 0).any(1)
+        rows, numbers = cells.states[used], cells.numbers[used]
+        if len(rows) == 0:
+            raise InputError("expected rows, found none")
+        learner = Learner(rows, variables, seed)
+        draft, checked = learner.draft(TREES, STEPS, None, show_progress), learner.checked
+        votes = draft.votes(learner.shown[checked])
+        temperatures = _temperatures(votes, rows[checked], learner.held_out, variables)
+        chances = posteriors(votes, variables, temperatures[variables.owners])
+        truth = np.where(learner.held_out[:, list(variables.binned)], numbers[checked], np.nan)
+        shown = np.where(np.isnan(truth), numbers[checked], np.nan)
+        with one_blas_thread():
+            neighbours = Neighbours.tuned(variables, learner.shown, checked, rows[checked], chances)
+            if neighbours:
+                chances = neighbours.blend(learner.shown[checked], chances)
+                neighbours = replace(neighbours, rows=some_rows(rows, variables))
+            guesser = NumberGuesser.untuned(variables).fitted(shown).tuned(chances, shown, truth)
+            guesser = guesser.fitted(np.random.default_rng(seed).permutation(numbers))
+        return cls(learner.finished(draft), temperatures, guesser, neighbours)
+
+    def fill(
+        self,
+        cells: Cells,
+        how: str | None = None,
+        confidence: bool = False,
+        seed: int = 0,
+        show_progress: bool = False,
+    ) -> Filled:
+        """By default each cell gets its own best guess, if the model can give one."""
+        variables, has_posteriors = self.model.variables, self._has_posteriors()
+        how = checked_fill(how) or ("cell" if has_posteriors else "joint")
+        if not has_posteriors and (confidence or how == "cell"):
+            raise InputError(
+                f"a cell's own probabilities need a circuit, and this model is a {self.model.kind}; "
+                "fill by `joint`, without confidence"
+            )
+        filled = Filled(
+            variables, cells.states == UNKNOWN, cells.states.copy(), cells.numbers.copy()
+        )
+        if confidence:
+            filled.confidence = np.zeros(cells.states.shape, np.float32)
+            filled.intervals = np.zeros((2, *cells.numbers.shape))
+        waiting = np.flatnonzero(filled.holes.any(1))
+        size = max(1, CHUNK_ENTRIES // variables.total_states // (1 if how == "cell" else 8))
+        with one_blas_thread(), Progress("rows filled", len(waiting), show_progress) as progress:
+            for start in range(0, len(waiting), size):
+                self._fill_rows(filled, waiting[start : start + size], how, seed)
+                progress.update(min(start + size, len(waiting)))
+        filled.holes &= filled.states >= 0
+        return filled
+
+    def _fill_rows(self, filled: Filled, rows: Array, how: str, seed: int) -> None:
+        variables, evidence = self.model.variables, filled.states[rows]
+        binned, firsts = variables.binned, variables.offsets[:-1]
+        if how == "cell" or filled.confidence is not None:
+            chances = self._chances(evidence)
+            guesses = self.guesser.guess(np.nan_to_num(chances), filled.numbers[rows])
+        if how == "cell":
+            states = np.transpose([part.argmax(1) for part in np.split(chances, firsts[1:], 1)])
+            states[np.isnan(chances[:, 0])] = UNKNOWN
+            filled.numbers[rows] = guesses.best
+        else:
+            states = self._most_probable(evidence, seed)
+            for column, (variable, bins) in enumerate(binned.items()):
+                filled.numbers[rows, column] = bins.medians[states[:, variable].clip(0)]
+        filled.states[rows] = states
+        if filled.confidence is not None and filled.intervals is not None:
+            filled.confidence[rows] = np.take_along_axis(chances, firsts + states.clip(0), 1)
+            filled.intervals[0, rows] = np.minimum(guesses.low, filled.numbers[rows])
+            filled.intervals[1, rows] = np.maximum(guesses.high, filled.numbers[rows])
+
+    def _has_posteriors(self) -> bool:
+        return isinstance(self.model, HiddenTrees) or self.model.circuit is not None
+
+    def _chances(self, evidence: Array) -> Array:
+        """[rows, total states]; NaN for a row that the model holds impossible."""
+        model, variables = self.model, self.model.variables
+        if isinstance(model, HiddenTrees):
+            temperatures = self.temperatures[variables.owners]
+            chances = posteriors(model.votes(evidence), variables, temperatures)
+            return self.neighbours.blend(evidence, chances) if self.neighbours else chances
+        assert model.circuit is not None
+        possible = model.log_score(evidence) > -np.inf
+        return np.where(possible[:, None], model.circuit.marginals(evidence), np.nan)
+
+    def _most_probable(self, evidence: Array, seed: int) -> Array:
+        from anympe_lightning.solvers.dispatch import run_method  # only this fill needs the solvers
+        from anympe_lightning.solvers.options import Options
+
+        if not self._has_posteriors():  # nor can it sum a cell out
+            evidence = np.maximum(evidence, UNKNOWN)
+        return run_method("auto", self.model, evidence, Options(seed)).states
+
+
+def checked_fill(how: str | None) -> str | None:
+    if how is not None and str(how).lower() not in FILLS:
+        raise InputError(f"fill: expected one of {listing(FILLS)}, found {how!r}")
+    return how and how.lower()
+
+
+def _temperatures(votes: Array, truth: Array, held_out: Array, variables: Variables) -> Array:
+    """Those that give the held-out cells most probability. Columns with few lean on the others."""
+    places, losses = variables.offsets[:-1] + truth.clip(0), []
+    for temperature in TEMPERATURES:
+        chances = np.take_along_axis(posteriors(votes, variables, float(temperature)), places, 1)
+        losses.append(-(np.log(chances + 1e-6) * held_out).sum(0))
+    own, prior = np.array(losses), PRIOR_CELLS * np.log(TEMPERATURES)[:, None] ** 2 / 4
+    shared = (own.sum(1, keepdims=True) + prior) / (held_out.sum() + PRIOR_CELLS)
+    return TEMPERATURES[(own + 10 * PRIOR_CELLS * shared).argmin(0)]
