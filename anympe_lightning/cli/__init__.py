@@ -1,5 +1,6 @@
 """The `anympe` command. Each command imports what it needs only when it runs."""
 
+import io
 import os
 import sys
 import warnings
@@ -26,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if arguments.data_dir:  # in the environment, so that every rank and every reader sees it
         os.environ["ANYMPE_DATA_DIR"] = arguments.data_dir
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # it may not have every letter of a user's labels
+        sys.stdout.reconfigure(errors="backslashreplace")
     module, function = arguments.handler.split(".")
     try:
         getattr(import_module(f"{__name__}.{module}"), function)(arguments)

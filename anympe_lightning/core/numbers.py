@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,7 +19,7 @@ _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _MARKS = ",.'" + _SPACES
 _NUMBER = re.compile(
     rf"(?P<sign>[-+−]?)(?P<prefix>[$€£¥]\s?|)(?P<late_sign>-?)(?P<digits>[\d{_MARKS}]*\d\.?)"
-    r"(?P<exponent>[eE][-+]?\d{1,3}|)(?P<suffix>\s?[%$€£¥]|)"
+    r"(?P<exponent>[eE][-+]?\d{1,3}|)(?P<suffix>\s?[%$€£¥]|(?P<unit>\s?°?[^\W\d_][^\d\s]{0,5})|)"
 )
 _GROUPED = {
     mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+((?!\{mark})[.,]\d+)?") for mark in _MARKS
@@ -44,8 +45,11 @@ class NumberStyle(NamedTuple):
     def of(cls, texts: Iterable[str]) -> Self:
         """The style of those texts that are numbers."""
         found = [match for text in texts if (match := _NUMBER.fullmatch(text.strip()))]
+        suffix = Counter(match["suffix"] for match in found).most_common(1)[0][0] if found else ""
+        found = [match for match in found if match["unit"] in (None, suffix)]
         digits = [match["digits"] for match in found]
-        style = cls(thousands=next((mark for mark in _MARKS if _groups(mark, digits)), ""))
+        thousands = next((mark for mark in _MARKS if _groups(mark, digits)), "")
+        style = cls(thousands=thousands, suffix=suffix)
         numbers = [Decimal(plain) for match in found if (plain := style._plain(match))]
         if not numbers:
             return style
@@ -55,7 +59,6 @@ class NumberStyle(NamedTuple):
             padded=min(map(_decimals, numbers)),
             point="," if has_comma or style.thousands == "." else ".",
             prefix=min((match["prefix"] for match in found), key=len),
-            suffix=min((match["suffix"] for match in found), key=len),
         )
 
     def read(self, text: str) -> float:
@@ -87,7 +90,8 @@ class NumberStyle(NamedTuple):
                 digits = digits.replace(mark, "")
                 break
         digits = digits.replace(",", ".")
-        if not digits.replace(".", "", 1).isdecimal():
+        is_other_unit = match["unit"] and match["unit"].strip() != self.suffix.strip()
+        if is_other_unit or not digits.replace(".", "", 1).isdecimal():
             return None
         is_negative = match["late_sign"] or match["sign"] in ("-", "−")
         return "-" * bool(is_negative) + digits + match["exponent"]

@@ -83,6 +83,7 @@ def test_nothing_but_the_holes_changes(impute, template):
         (lambda x: f"${x:,.2f}", r"\$\d,\d{3}\.\d\d"),
         (lambda x: f"{x:,.0f}".replace(",", "."), r"\d\.\d{3}"),
         (lambda x: f"{x / 100:.1f}%", r"\d\d\.\d%"),
+        (lambda x: f"{x:.1f} mm", r"\d{4}\.\d mm"),
         (lambda x: f"{round(x)}.0", r"\d{4}\.0"),
         (lambda x: f"{x * 1e-12:.3e}", r"0\.0{8}\d+"),
     ],
@@ -194,10 +195,15 @@ def test_another_kind_of_model_fills_too(impute, refused):
         (PAIRS + "rain,yes,more\n", ["--check"], "line 26: expected 2 cells, found 3"),
         ("a,a\n" + PAIRS[9:], ["--check"], "'a' occurs more than once"),
         ("", ["--check"], "expected rows"),
+        (
+            "a,b\n" + "".join(f"x,{i}.5\n" for i in range(30)) + "all,450\n",
+            ["--check"],
+            "row of totals",
+        ),
         ("a,b\n", ["--check"], "expected rows"),
         ("0," * 10_001 + "0\n", ["--check"], "past the limit of 10,000"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_input(refused, tmp_path, text, flags, message):
     (tmp_path / "in.csv").write_text(text)

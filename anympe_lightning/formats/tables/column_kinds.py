@@ -137,6 +137,8 @@ class _Texts:
             return Column(self.name, KEEP, why)
         if not self.counts:
             raise InputError("it has no values")
+        if kind == NUMBER and not told:
+            self._refuse_total()
         return self._as_numbers() if kind == NUMBER else self._as_labels()
 
     def _kind(self) -> tuple[str, str]:
@@ -170,6 +172,19 @@ class _Texts:
 
     def _share(self, texts: Sequence[str] | Mapping[str, float]) -> float:
         return sum(self.counts[text] for text in texts) / self.known
+
+    def _refuse_total(self) -> None:
+        """A row of totals would pass for a huge measurement, and bend every guess."""
+        text = max(self.numbers, key=self.numbers.__getitem__)
+        rest = sum(self.counts[other] * n for other, n in self.numbers.items() if other != text)
+        is_sum = min(self.numbers.values()) >= 0 and math.isclose(
+            rest, self.numbers[text], rel_tol=1e-6
+        )
+        if is_sum and self.counts[text] == 1 and len(self.numbers) > FEW // 2:
+            raise InputError(
+                f"{text} is the sum of its other numbers. Delete the row of totals, or if it is "
+                f"none, add --column {self.name}=number"
+            )
 
     def _as_numbers(self) -> Column:
         if not self.numbers:

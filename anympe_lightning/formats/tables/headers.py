@@ -11,7 +11,7 @@ from anympe_lightning.core.cells import Line, Lookup, folded, is_words, loose_ke
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.numbers import NumberStyle
 from anympe_lightning.formats.tables.delimited import HEAD_LINES
-from anympe_lightning.formats.tables.tallies import Tally, count_texts
+from anympe_lightning.formats.tables.tallies import Tally, count_texts, require_learnable_width
 
 _ADVICE = "give the header's line number with --header, or 0 if there is none"
 
@@ -28,6 +28,7 @@ def survey(lines: Iterator[Line], header_line: int | None, known: Sequence[str])
     head = list(islice(lines, HEAD_LINES))
     if not head:
         raise InputError("expected rows, found none")
+    require_learnable_width(max(len(line.cells) for line in head))
     if header_line is None and (header_line := _line_of_names(head, known)):
         head = [line for line in head if line.number >= header_line]
     top, *below = _without_titles(head) if header_line is None else head

@@ -32,8 +32,12 @@ def rows_a_chunk(width: int) -> int:
     return max(1, min(4096, 2**19 // max(width, 1)))
 
 
-def count_texts(rows: Iterator[list[str]], width: int) -> list[Tally]:
+def require_learnable_width(width: int) -> None:
     limits.require_at_most(width, limits.COLUMNS, "columns to learn from")
+
+
+def count_texts(rows: Iterator[list[str]], width: int) -> list[Tally]:
+    require_learnable_width(width)
     tallies, rng = [Tally() for _ in range(width)], np.random.default_rng(0)
     most = int(np.clip(MOST_IN_ALL // max(width, 1), 2 * limits.LABELS, MOST_TEXTS))
     while chunk := list(islice(rows, rows_a_chunk(width))):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from anympe_lightning.core import limits
 from anympe_lightning.core.cells import is_words
 from anympe_lightning.core.columns import Cells, Columns
 from anympe_lightning.core.errors import InputError, listing, located
@@ -27,6 +26,7 @@ from anympe_lightning.formats.tables.column_kinds import (
 from anympe_lightning.formats.tables.datasets import resolve_rows
 from anympe_lightning.formats.tables.query_files import read_queries
 from anympe_lightning.formats.tables.sheets import Sheet, open_sheet
+from anympe_lightning.formats.tables.tallies import require_learnable_width
 from anympe_lightning.runtime.compiled import Array
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def _frame_or_indices(source: Table) -> "pd.DataFrame | Array":
 
 def _indexed_variables(rows: Array) -> Variables:
     """Each column has the states from 0 to its greatest, and at least two."""
-    limits.require_at_most(rows.shape[1], limits.COLUMNS, "columns to learn from")
+    require_learnable_width(rows.shape[1])
     sizes = []
     for index, column in enumerate(rows.T):
         states = np.unique(column[column >= 0]).astype(float)
