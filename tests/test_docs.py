@@ -28,6 +28,7 @@ def test_every_example_runs(run, tmp_path, monkeypatch):
     np.savetxt("rows.csv", rows, "%d", ",", header=header, comments="")
     run("learn", "mcn", "rows.csv", "--output", "model.json")
     run("sample", "model.json", "--rows", 5, "--query_ratio", 0.5, "--output", "queries.csv")
+    run("sample", "model.json", "--rows", 60, "--query_ratio", 0.2, "--output", "holes.csv")
     for page in PAGES:
         for language, file, text in BLOCK.findall(page.read_text()):
             if file:
@@ -41,6 +42,7 @@ def test_every_example_runs(run, tmp_path, monkeypatch):
                         run(*words, *brief(words))
     for output in (
         "answers.csv",
+        "filled.check.png",
         "repaired.json",
         "runs/own/metrics.csv",
         "runs/focal/metrics.csv",
