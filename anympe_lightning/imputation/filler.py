@@ -10,6 +10,7 @@ from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.filled import Filled
 from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.imputation.calibration import KNOTS, best_temperatures, reliability
 from anympe_lightning.imputation.neighbours import Neighbours, some_rows
 from anympe_lightning.imputation.numbers import NumberGuesser
 from anympe_lightning.learning.hidden_trees import Learner, posteriors
@@ -21,15 +22,14 @@ from anympe_lightning.runtime.progress import Progress
 
 FILLS = ("cell", "joint")
 TREES, STEPS = 16, 10  # many trees, each learned briefly, guess cells best
-TEMPERATURES = np.geomspace(0.5, 4, 22)
-PRIOR_CELLS = 20  # that speak for a temperature of 1
-CHUNK_ENTRIES = 2**21
+CHUNK_ENTRIES, TINY = 2**21, 1e-30
 
 
 @dataclass(frozen=True)
 class Filler:
     model: Model
-    temperatures: Array  # [variables] by which the trees' votes are divided
+    temperatures: Array  # [variables] by which the votes are divided
+    curve: Array  # [KNOTS] the confidence to report for a label of each probability
     guesser: NumberGuesser
     neighbours: Neighbours | None = None
 
@@ -44,18 +44,21 @@ class Filler:
         learner = Learner(rows, variables, seed)
         draft, checked = learner.draft(TREES, STEPS, None, show_progress), learner.checked
         votes = draft.votes(learner.shown[checked])
-        temperatures = _temperatures(votes, rows[checked], learner.held_out, variables)
+        with one_blas_thread():
+            chances = posteriors(votes, variables)
+            neighbours = Neighbours.tuned(variables, learner.shown, checked, rows[checked], chances)
+            if neighbours:
+                votes = np.log(neighbours.blend(learner.shown[checked], chances) + TINY)
+                neighbours = replace(neighbours, rows=some_rows(rows, variables))
+        temperatures = best_temperatures(votes, rows[checked], learner.held_out, variables)
         chances = posteriors(votes, variables, temperatures[variables.owners])
+        curve = reliability(chances, rows[checked], learner.held_out, variables)
         truth = np.where(learner.held_out[:, list(variables.binned)], numbers[checked], np.nan)
         shown = np.where(np.isnan(truth), numbers[checked], np.nan)
         with one_blas_thread():
-            neighbours = Neighbours.tuned(variables, learner.shown, checked, rows[checked], chances)
-            if neighbours:
-                chances = neighbours.blend(learner.shown[checked], chances)
-                neighbours = replace(neighbours, rows=some_rows(rows, variables))
             guesser = NumberGuesser.untuned(variables).fitted(shown).tuned(chances, shown, truth)
             guesser = guesser.fitted(np.random.default_rng(seed).permutation(numbers))
-        return cls(learner.finished(draft), temperatures, guesser, neighbours)
+        return cls(learner.finished(draft), temperatures, curve, guesser, neighbours)
 
     def fill(
         self,
@@ -104,7 +107,8 @@ class Filler:
                 filled.numbers[rows, column] = bins.medians[states[:, variable].clip(0)]
         filled.states[rows] = states
         if filled.confidence is not None and filled.intervals is not None:
-            filled.confidence[rows] = np.take_along_axis(chances, firsts + states.clip(0), 1)
+            chosen = np.take_along_axis(chances, firsts + states.clip(0), 1)
+            filled.confidence[rows] = np.interp(chosen, KNOTS, self.curve)
             filled.intervals[0, rows] = np.minimum(guesses.low, filled.numbers[rows])
             filled.intervals[1, rows] = np.maximum(guesses.high, filled.numbers[rows])
 
@@ -115,9 +119,10 @@ class Filler:
         """[rows, total states]; NaN for a row that the model holds impossible."""
         model, variables = self.model, self.model.variables
         if isinstance(model, HiddenTrees):
-            temperatures = self.temperatures[variables.owners]
-            chances = posteriors(model.votes(evidence), variables, temperatures)
-            return self.neighbours.blend(evidence, chances) if self.neighbours else chances
+            votes = model.votes(evidence)
+            if self.neighbours:
+                votes = np.log(self.neighbours.blend(evidence, posteriors(votes, variables)) + TINY)
+            return posteriors(votes, variables, self.temperatures[variables.owners])
         assert model.circuit is not None
         possible = model.log_score(evidence) > -np.inf
         return np.where(possible[:, None], model.circuit.marginals(evidence), np.nan)
@@ -135,14 +140,3 @@ def checked_fill(how: str | None) -> str | None:
     if how is not None and str(how).lower() not in FILLS:
         raise InputError(f"fill: expected one of {listing(FILLS)}, found {how!r}")
     return how and how.lower()
-
-
-def _temperatures(votes: Array, truth: Array, held_out: Array, variables: Variables) -> Array:
-    """Those that give the held-out cells most probability. Columns with few lean on the others."""
-    places, losses = variables.offsets[:-1] + truth.clip(0), []
-    for temperature in TEMPERATURES:
-        chances = np.take_along_axis(posteriors(votes, variables, float(temperature)), places, 1)
-        losses.append(-(np.log(chances + 1e-6) * held_out).sum(0))
-    own, prior = np.array(losses), PRIOR_CELLS * np.log(TEMPERATURES)[:, None] ** 2 / 4
-    shared = (own.sum(1, keepdims=True) + prior) / (held_out.sum() + PRIOR_CELLS)
-    return TEMPERATURES[(own + 10 * PRIOR_CELLS * shared).argmin(0)]

@@ -11,6 +11,7 @@ from anympe_lightning.core.queries import as_rows
 from anympe_lightning.formats.model_files import load_model, require_model_name
 from anympe_lightning.formats.models.documents import field, numbers, parse_json
 from anympe_lightning.formats.models.hidden_trees import write_hidden_trees
+from anympe_lightning.imputation.calibration import KNOTS
 from anympe_lightning.imputation.filler import Filler
 from anympe_lightning.imputation.linear import Gaussian
 from anympe_lightning.imputation.neighbours import Neighbours
@@ -27,6 +28,7 @@ def save_filler(filler: Filler, path: PathLike) -> None:
     section = {
         "version": VERSION,
         "temperatures": filler.temperatures.tolist(),
+        "curve": filler.curve.tolist(),
         "trust": guesser.trust.tolist(),
         "widening": guesser.widening.tolist(),
     }
@@ -43,7 +45,9 @@ def save_filler(filler: Filler, path: PathLike) -> None:
 def load_filler(path: PathLike) -> Filler:
     """From any model file. One that `save_filler` did not write is not calibrated."""
     model = load_model(path)
-    filler = Filler(model, np.ones(len(model.variables)), NumberGuesser.untuned(model.variables))
+    filler = Filler(
+        model, np.ones(len(model.variables)), KNOTS, NumberGuesser.untuned(model.variables)
+    )
     if not isinstance(model, HiddenTrees):
         return filler
     with whole_text(path) as text:
@@ -69,7 +73,8 @@ def _restored(filler: Filler, section: Any) -> Filler:
         rows = as_rows(field(stored, "rows", list), variables)
         neighbours = Neighbours(variables, rows, sharpness, weight)
     guesser = replace(filler.guesser, gaussian=gaussian, trust=trust, widening=widening)
-    return Filler(filler.model, temperatures, guesser, neighbours)
+    curve = _within(section, "curve", KNOTS.shape, 0, 1)
+    return Filler(filler.model, temperatures, curve, guesser, neighbours)
 
 
 def _within(holder: Any, key: str, shape: tuple[int, ...], least: float, most: float) -> Any:

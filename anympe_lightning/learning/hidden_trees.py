@@ -26,7 +26,7 @@ from anympe_lightning.runtime.progress import Progress
 
 SIZES = (4, 8, 16, 32, 64)  # of the hidden variables
 ENTRIES = 2**19  # of all transitions together, for which trees are dropped down to two
-HELD_OUT_SHARE, HELD_OUT_CELLS = 0.1, 20_000
+HELD_OUT_SHARES, FEW_CELLS, HELD_OUT_CELLS = (0.1, 0.2), 1000, 20_000
 LEAST_GAIN = 0.003  # of the held-out loss, for a larger size to be worth its time
 
 FIRST_BATCH, STEPS_A_DOUBLING, LARGEST_BATCH = 1024, 12, 2**16  # rows of an EM step
@@ -62,10 +62,11 @@ class Learner:
     def __init__(self, rows: Array, variables: Variables, seed: int) -> None:
         self.rows, self.variables, self.seed = rows, variables, seed
         rng = np.random.default_rng(seed)
-        wanted = int(HELD_OUT_CELLS / HELD_OUT_SHARE / len(variables)) + 1
+        wanted = int(HELD_OUT_CELLS / HELD_OUT_SHARES[0] / len(variables)) + 1
         self.checked = rng.permutation(len(rows))[: np.clip(wanted, 256, 4096)]
         part = rows[self.checked]
-        self.held_out = (rng.random(part.shape) < HELD_OUT_SHARE) & (part >= 0)
+        share = np.clip(FEW_CELLS / max(np.count_nonzero(part >= 0), 1), *HELD_OUT_SHARES)
+        self.held_out = (rng.random(part.shape) < share) & (part >= 0)
         self.shown = rows.copy()
         self.shown[self.checked] = np.where(self.held_out, UNKNOWN, part)
         counts = [
