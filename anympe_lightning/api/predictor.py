@@ -9,11 +9,12 @@ import pandas as pd
 from anympe_lightning.config.fields import keywords_of
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.core.files import PathLike
-from anympe_lightning.core.frames import answers_frame, frame_queries
-from anympe_lightning.core.queries import as_rows, mark_summed
+from anympe_lightning.core.frames import answers_frame, frame_queries, marginals_frame
+from anympe_lightning.core.partial import checked_weights
+from anympe_lightning.core.queries import Queries, as_rows, mark_summed
 from anympe_lightning.formats.tables.summed import Names, summed_columns
 from anympe_lightning.models.base import Model
-from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.asking import ask, marginals
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.solvers.settings import SolverSettings
 
@@ -77,36 +78,82 @@ class Predictor:
         map_variables: Names = None,
         id_columns: Sequence[str] = (),
         unseen: str = "error",
+        weights: npt.ArrayLike | None = None,
         **solver: Any,
     ) -> Any:
         """Find the most probable completion of each row.
 
         Args:
             queries: a frame of labels, whose empty cells and absent columns are unknown; or
-                [rows, variables] state indices, with -1 or NaN for unknown.
+                [rows, variables] state indices, with -1 or NaN for unknown. A frame's cell may
+                give partial evidence: `low|mid` for one of these, or `yes:0.8|no:0.2` for weights.
             method: see docs/methods.md.
             sum_out: for marginal MAP, the variables to sum out where they are unknown,
             map_variables: or those not to. By default, as the student was trained.
             id_columns: columns of a frame that pass to the answers unchanged.
             unseen: "unknown" reads a label that the model lacks as an empty cell, with a warning.
-            **solver: the flags of `anympe solve`, such as `seed` and `time_limit`.
+            weights: partial evidence as [rows, total states] factors of the score; 1 says nothing.
+            **solver: the flags of `anympe solve`, such as `top`, `confidence` and `time_limit`.
 
         Returns:
             For a frame, a frame with its index and the added columns `log_score`, `upper_bound`
-            and `status`. For an array, `Answers`.
+            and `status`. For an array, `Answers`. With `top`, a query has several rows.
         """
         variables = self.model.variables
         options = Options(
             **solver, student=self._student, itself=self._itself, per_query=self._per_query
         )
-        if isinstance(queries, pd.DataFrame):
-            evidence, carried = frame_queries(queries, variables, id_columns, unseen=unseen)
-        else:
-            evidence, carried = as_rows(queries, variables), {}
+        evidence, carried, own = self._read(queries, id_columns, unseen, weights)
         if sum_out is None and map_variables is None:
             sum_out, map_variables = self._marginal_map
         evidence = mark_summed(evidence, summed_columns(variables, sum_out, map_variables))
-        answers = run_method(method, self.model, evidence, options)
+        answers = ask(method, self.model, evidence, options, own)
+        if not isinstance(queries, pd.DataFrame):
+            return answers
+        rows = slice(None) if answers.query is None else answers.query
+        carried = {name: cells[rows] for name, cells in carried.items()}
+        return answers_frame(answers, variables, carried).set_axis(queries.index[rows])
+
+    def marginals(
+        self,
+        queries: "pd.DataFrame | npt.ArrayLike",
+        *,
+        id_columns: Sequence[str] = (),
+        unseen: str = "error",
+        weights: npt.ArrayLike | None = None,
+        memory_budget_mb: float = SolverSettings.memory_budget_mb,
+        enumeration_limit: int = SolverSettings.enumeration_limit,
+    ) -> Any:
+        """The exact probability of each state of each variable, given each row's evidence.
+
+        The arguments are those of `predict`.
+
+        Returns:
+            For a frame, a frame with its index and a column for each (variable, state). For an
+            array, [rows, total states]. A row is NaN if its evidence is impossible, and also, with a
+            warning, if its sum is out of reach.
+
+        Example:
+            >>> from anympe_lightning import learn
+            >>> days = pd.DataFrame({"rain": ["yes", "no"] * 9, "road": ["wet", "dry"] * 9})
+            >>> shares = Predictor(learn("clt", days)).marginals(pd.DataFrame({"road": ["wet"]}))
+            >>> shares["rain"].round(2).to_dict("records")
+            [{'no': 0.09, 'yes': 0.91}]
+        """
+        evidence, _, own = self._read(queries, id_columns, unseen, weights)
+        options = Options(memory_budget_mb=memory_budget_mb, enumeration_limit=enumeration_limit)
+        shares = marginals(self.model, evidence, options, own)
         if isinstance(queries, pd.DataFrame):
-            return answers_frame(answers, variables, carried).set_axis(queries.index)
-        return answers
+            return marginals_frame(shares, self.model.variables).set_axis(queries.index)
+        return shares
+
+    def _read(self, queries: Any, id_columns: Sequence[str], unseen: str, weights: Any) -> Queries:
+        variables = self.model.variables
+        if isinstance(queries, pd.DataFrame):
+            read = frame_queries(queries, variables, id_columns, unseen=unseen, partial=True)
+        else:
+            read = Queries(as_rows(queries, variables), {})
+        if weights is None:
+            return read
+        own, given = read.weights or {}, checked_weights(weights, read.evidence, variables)
+        return read._replace(weights=own | {row: own.get(row, 1) * given[row] for row in given})

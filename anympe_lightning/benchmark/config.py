@@ -93,6 +93,9 @@ class Speed:
     refinement: dict[str, str] = field(default_factory=dict)  # dataset: family, against autograd
     device: str = "cpu"
     rows: int = bounded(512, 1)
+    diagnosis: list[str] = field(
+        default_factory=list
+    )  # Bayesian networks, against pyAgrum and pgmpy
 
 
 @dataclass

@@ -12,6 +12,7 @@ from typing import Any
 from anympe_lightning.benchmark import analysis, report
 from anympe_lightning.benchmark.cells import Cell
 from anympe_lightning.benchmark.config import HOLES, IMPUTERS, BenchmarkConfig
+from anympe_lightning.benchmark.diagnosis import diagnosis_cells
 from anympe_lightning.benchmark.imputation import imputation_cells
 from anympe_lightning.benchmark.local_estimates import local_estimate_cells
 from anympe_lightning.benchmark.methods import method_cells
@@ -31,7 +32,7 @@ class Benchmark:
         self.config.methods = {k: m for label, spec in specs for k, m in spec.swept(label).items()}
         _check_names(merged)
         require_writable(folder / "report.html")
-        studies = method_cells, local_estimate_cells, speed_cells, imputation_cells
+        studies = method_cells, local_estimate_cells, speed_cells, diagnosis_cells, imputation_cells
         self.cells: list[Cell] = [cell for study in studies for cell in study(self.config, folder)]
         if not self.cells:
             raise InputError("the config asks for nothing: expected models and methods")

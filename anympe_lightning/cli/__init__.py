@@ -43,5 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         advice = _TO_SAVE_MEMORY.get(module, "Use a smaller table or model")
         print(f"error: out of memory. {advice}", file=sys.stderr)
         raise SystemExit(1) from None
+    except BrokenPipeError:  # whoever read the answers, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -17,7 +17,7 @@ BATCH = 4096
 def score(arguments: Namespace) -> None:
     model, path = load_model(arguments.model), resolve_rows(arguments.rows, "test")
     total, count, partial = 0.0, 0, 0
-    for evidence, _ in query_batches(path, model.variables, BATCH, arguments.id_column):
+    for evidence, *_ in query_batches(path, model.variables, BATCH, arguments.id_column):
         rows = evidence[(evidence != UNKNOWN).any(1)]
         with located(path):
             total += model.log_score(rows).sum()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anympe_lightning.cli.tables import print_table, rules_of
+from anympe_lightning.cli.tables import rules_of
 from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.files import format_suffix, require_writable
 from anympe_lightning.core.filled import Filled
@@ -15,6 +15,7 @@ from anympe_lightning.formats.model_files import require_model_name
 from anympe_lightning.formats.tables.column_kinds import KEEP, LABEL, NUMBER, Column, read_columns
 from anympe_lightning.formats.tables.filled_files import require_table_output, write_filled
 from anympe_lightning.formats.tables.sheets import open_sheet
+from anympe_lightning.formats.tables.terminal import print_table
 from anympe_lightning.imputation import check
 from anympe_lightning.imputation.filler import Filler
 from anympe_lightning.imputation.saving import load_filler, save_filler

@@ -27,6 +27,10 @@ def build_parser() -> ArgumentParser:
     solve.add_argument("model", metavar="MODEL")
     solve.add_argument("queries", nargs="?", metavar="QUERIES", help="default: no evidence")
     _add_answering(solve)
+    info = _command(
+        commands, "info", "info.info", "list a model's kind, size, variables and states"
+    )
+    info.add_argument("model", metavar="MODEL")
     _add_learning(commands)
     _add_refining(commands)
     _add_data(commands)
@@ -73,7 +77,7 @@ def _add_training(commands: Any) -> None:
     fit.add_argument("--ckpt_path", metavar="CKPT", help="resume from this checkpoint")
     _add_marginal_map(fit)
     predict = _command(commands, "predict", "training.predict", "answer queries from a checkpoint")
-    predict.add_argument("--queries", required=True, help="rows with empty cells for the unknowns")
+    predict.add_argument("--queries", help="rows with empty cells for the unknowns")
     _add_answering(predict)
     validate = _command(commands, "validate", "training.evaluate", "score validation queries")
     test = _command(commands, "test", "training.evaluate", "score test queries")
@@ -87,13 +91,23 @@ def _add_training(commands: Any) -> None:
 
 
 def _add_answering(parser: ArgumentParser) -> None:
-    parser.add_argument("--output", required=True, metavar="ANSWERS")
+    parser.add_argument("--output", metavar="ANSWERS", help="default, or -: standard output")
+    parser.add_argument(
+        "--evidence",
+        action="append",
+        default=[],
+        metavar="NAME=STATE",
+        help="for every query; may be repeated. STATE may be low|mid, or yes:0.8|no:0.2",
+    )
     parser.add_argument("--method", type=str.lower, choices=METHODS, help="default: auto")
     for entry in fields(SolverSettings):
         about, choices = entry.metadata["about"], entry.metadata.get("choices")
+        if entry.type is bool:
+            parser.add_argument(f"--{entry.name}", action="store_true", default=None, help=about)
+            continue
         parser.add_argument(
             f"--{entry.name}",
-            type=str.lower if choices else int if entry.type is int else float,
+            type=str.lower if choices else int if entry.type in (int, int | None) else float,
             choices=choices,
             metavar="METHOD" if choices else None,
             help=about if entry.default is None else f"{about}; default: {entry.default}",

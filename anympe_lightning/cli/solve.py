@@ -1,18 +1,15 @@
-"""`solve`: the solvers with no trained network, and so without Lightning."""
+"""`solve`: the solvers with no trained student, and so without Lightning."""
 
 from argparse import Namespace
-from collections.abc import Iterator
-
-import numpy as np
+from functools import partial
 
 from anympe_lightning.core.files import format_suffix
-from anympe_lightning.core.queries import UNKNOWN, Queries
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.tables.query_files import query_batches
+from anympe_lightning.formats.tables.asked import asked_batches
 from anympe_lightning.formats.tables.summed import summed_columns
 from anympe_lightning.runs.job import AnswerJob
 from anympe_lightning.runtime.progress import Progress
-from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.asking import ask
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.solvers.settings import queries_a_batch, solver_values
 
@@ -27,19 +24,16 @@ def solve(arguments: Namespace) -> None:
         queries, map_variables = None, queries
     summed = summed_columns(variables, arguments.sum_out, map_variables)
 
-    def read() -> Iterator[Queries]:
-        if queries is None:
-            return iter([Queries(np.full((1, len(variables)), UNKNOWN, np.int16), {})])
-        size = queries_a_batch(len(variables), options.time_limit)
-        return query_batches(queries, variables, size, arguments.id_column, arguments.unseen)
-
-    job = AnswerJob(
-        read, variables, summed, arguments.output, repr([model.fingerprint, method, options])
-    )
+    size = queries_a_batch(len(variables) * (options.top or 1), options.time_limit)
+    given = queries, arguments.evidence, variables, size, arguments.id_column, arguments.unseen
+    recipe = repr([model.fingerprint, method, options])
+    read = partial(asked_batches, *given)
+    job = AnswerJob(read, variables, summed, arguments.output, recipe, options.confidence)
     waiting = job.unfinished()
     with Progress("batches answered", len(waiting), shown=len(waiting) > 1) as progress:
-        for done, (index, evidence) in enumerate(job.batches(waiting), 1):
-            job.keep(index, run_method(method, model, evidence, options))
+        for done, (index, batch) in enumerate(job.batches(waiting), 1):
+            job.keep(index, ask(method, model, batch.evidence, options, batch.weights))
             progress.update(done)
     job.finish()
-    print(job.summary())
+    if job.output:
+        print(job.summary())

@@ -53,6 +53,7 @@ def predict(arguments: Namespace) -> None:
         arguments.output,
         arguments.id_column,
         arguments.unseen,
+        arguments.evidence,
     )
-    if job:
+    if job and job.output:
         print(job.summary())

@@ -1,7 +1,7 @@
 """Completed rows, with their scores and what is proved about them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -15,13 +15,17 @@ ROUNDING = 1e-11
 
 @dataclass(frozen=True)
 class Answers:
-    """One answer a query.
+    """One answer a query, or with `top` several.
 
     Attributes:
         states: [rows, variables] state indices; negative where a cell has no answer.
         log_score: [rows] natural log of the model's value at the answer, evidence included.
         upper_bound: [rows] a proved bound on the best score, or NaN where the method has none.
         status: [rows] `optimal`, `feasible`, `impossible` or `not_found`.
+        query: with `top`, [rows] the place of each answer's query, from 0,
+        rank: and [rows] its place among that query's answers, from 1.
+        probability: with `confidence`, [rows] that of the whole answer given the evidence,
+        confidence: and [rows, variables] that of each filled cell alone. NaN where there is none.
 
     Example:
         >>> from anympe_lightning import Predictor, learn
@@ -34,6 +38,18 @@ class Answers:
     log_score: Array
     upper_bound: Array
     status: Array
+    _: KW_ONLY
+    query: Array | None = None
+    rank: Array | None = None
+    probability: Array | None = None
+    confidence: Array | None = None
+
+    def arrays(self) -> dict[str, Array]:
+        """Those that it has, by name."""
+        return {name: values for name, values in vars(self).items() if values is not None}
+
+    def __getitem__(self, rows: slice | Array) -> "Answers":
+        return Answers(**{name: values[rows] for name, values in self.arrays().items()})
 
     def __len__(self) -> int:
         return len(self.states)
@@ -61,7 +77,8 @@ def judge(evidence: Array, states: Array, log_score: Array, upper_bound: Array) 
 
 
 def concatenate(parts: Sequence[Answers]) -> Answers:
-    return Answers(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Answers)))
+    names = parts[0].arrays()
+    return Answers(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
 
 def relative_gap(found: Array, best: Array) -> Array:

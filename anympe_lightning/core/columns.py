@@ -2,13 +2,16 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from operator import getitem, itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.cells import Line, Lookup, folded, marker_keys, state_lookup, unprotect
-from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.errors import InputError, hint, listing, located
+from anympe_lightning.core.partial import cell_weights
 from anympe_lightning.core.queries import SUMMED, UNKNOWN, Queries
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.runtime.compiled import Array
@@ -18,14 +21,33 @@ ID_NAMES = ("id", "unnamed: 0")
 UNSEEN = ("error", "unknown")  # what a cell may be that names no state
 
 
-def result_names(variables: Variables, carried: Iterable[str]) -> list[str]:
+def result_names(
+    variables: Variables, carried: Iterable[str], wanted: Iterable[str] = RESULT_COLUMNS
+) -> list[str]:
     """A result column whose name another column has taken gets the prefix `mpe_`."""
     taken, names = set(map(folded, (*variables.names, *carried))), []
-    for name in RESULT_COLUMNS:
-        while name in taken:
+    for name in wanted:
+        while folded(name) in taken:
             name = "mpe_" + name
         names.append(name)
     return names
+
+
+def result_columns(
+    answers: Answers, variables: Variables, carried: Iterable[str]
+) -> dict[str, Array]:
+    """All that follows the cells in a table of answers. Queries are numbered from 1 there."""
+    columns = {name: getattr(answers, name) for name in RESULT_COLUMNS}
+    if answers.query is not None:
+        columns.update(query=answers.query + 1, rank=answers.rank)
+    if answers.confidence is not None:
+        columns["probability"] = answers.probability
+        columns.update(zip(_confidence_names(variables), answers.confidence.T, strict=True))
+    return dict(zip(result_names(variables, carried, columns), columns.values(), strict=True))
+
+
+def _confidence_names(variables: Variables) -> list[str]:
+    return [f"{name}_confidence" for name in variables.names]
 
 
 class Cells(NamedTuple):
@@ -37,6 +59,7 @@ class Columns:
     """A header, checked. `place` is what rows are called in messages: "line" or "row".
 
     A column that is no variable must be one to `carry`. If that is None, all such are ignored.
+    With `partial`, a cell may give partial evidence.
     """
 
     def __init__(
@@ -46,20 +69,23 @@ class Columns:
         carry: Sequence[str] | None,
         place: str,
         unseen: str = "error",
+        partial: bool = False,
     ) -> None:
         if unseen not in UNSEEN:
             raise InputError(f"unseen: expected one of {listing(UNSEEN)}, found {unseen!r}")
         self.variables, self.place, self.width = variables, place, len(header)
-        self._refuses = unseen == "error"
+        self._refuses, self._is_partial = unseen == "error", partial
+        self._weights: dict[int, Array] = {}  # of the lines being read, by their numbers
         self.unseen: dict[int, str] = {}  # by variable, the first text that named no state
         self.positions: dict[int, int] = {}  # by variable
         self.carried: dict[str, int] = {}
         self.unnamed: list[int] = []
         names, wanted = Lookup(variables.names), {folded(name): name for name in carry or ()}
         passing = {*wanted, *ID_NAMES, *map(folded, variables.reading.passed)}
-        results = result_names(variables, wanted)
-        if results[0] not in map(folded, header):  # not earlier answers: `status` is the user's
-            results = []
+        results: set[str] = set()  # unless these are earlier answers, `status` is the user's own
+        if result_names(variables, wanted)[0] in map(folded, header):
+            added = *RESULT_COLUMNS, "query", "rank", "probability", *_confidence_names(variables)
+            results = set(map(folded, result_names(variables, wanted, added)))
         for position, name in enumerate(header):
             variable = names.find(name)
             if variable in self.positions or (
@@ -77,7 +103,7 @@ class Columns:
             elif folded(name) not in results:
                 raise InputError(
                     f"column {position + 1}: expected a variable of the model "
-                    f"({listing(variables.names)}), found {name!r}; "
+                    f"({listing(variables.names)}), found {name!r}{hint(name, variables.names)}; "
                     "if it is not a variable, name it with --id_column"
                 )
         if absent := wanted.keys() - set(map(folded, self.carried)):
@@ -109,7 +135,15 @@ class Columns:
                 stacklevel=2,
             )
         carried = {name: _texts(lines, position) for name, position in self.carried.items()}
-        return Queries(np.maximum(states, UNKNOWN), carried | self._as_typed(lines, states))
+        weights = {}
+        if self._weights:
+            numbers = (line.number for line in lines)
+            weights = {
+                at: self._weights.pop(n) for at, n in enumerate(numbers) if n in self._weights
+            }
+        return Queries(
+            np.maximum(states, UNKNOWN), carried | self._as_typed(lines, states), weights
+        )
 
     def _as_typed(self, lines: Sequence[Line], states: Array) -> dict[str, Array]:
         """The given cells that a label would rewrite: numbers, and spellings that were merged."""
@@ -146,18 +180,27 @@ class Columns:
         return np.where(marked, UNKNOWN, states), np.where(marked, np.nan, numbers)
 
     def _state(self, variable: int, lookup: Lookup, text: str, number: int) -> int:
-        try:
+        with suppress(KeyError):
             return lookup[text]
-        except KeyError:
+        variables, labels = self.variables, self.variables.labels[variable]
+        name = variables.names[variable]
+        with located(f"{self.place} {number}, column {name}" if self.place else name):
+            try:
+                weights = cell_weights(text, lookup, labels) if self._is_partial else None
+            except InputError:
+                if self._refuses:
+                    raise
+                weights = None
+            if weights is not None:
+                row = self._weights.setdefault(number, np.ones(variables.total_states))
+                row[variables.offsets[variable] : variables.offsets[variable + 1]] = weights
+                return UNKNOWN
             if not self._refuses:
                 self.unseen.setdefault(variable, text)
                 return SUMMED
-        labels = self.variables.labels[variable]
-        expected = "a number" if variable in self._binned else f"one of {listing(labels)}"
-        raise InputError(
-            f"{self.place} {number}, column {self.variables.names[variable]}: expected "
-            f"{expected}, or an empty cell for unknown, found {text[:40]!r}"
-        )
+            expected = "a number" if variable in self._binned else f"one of {listing(labels)}"
+            found = f"{text[:40]!r}{hint(text, labels)}"
+            raise InputError(f"expected {expected}, or an empty cell for unknown, found {found}")
 
     def _check_width(self, line: Line) -> None:
         number, cells = line

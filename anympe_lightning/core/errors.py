@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 
 
 class InputError(ValueError):
@@ -14,8 +15,8 @@ class InputError(ValueError):
         >>> try:
         ...     load_model("model.txt")
         ... except InputError as error:
-        ...     print(error)
-        model.txt: expected a model file whose name ends in .json, .uai, .lg, .bif, .safetensors
+        ...     print(error)  # doctest: +ELLIPSIS
+        model.txt: expected a model file whose name ends in .json, .uai, .lg, .bif, ...
     """
 
 
@@ -32,3 +33,10 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, for an "expected ..." message."""
     texts = [str(item) for item in items]
     return ", ".join(texts[:most]) + (f", ... ({len(texts)} in all)" if len(texts) > most else "")
+
+
+def hint(text: str, choices: Iterable[str]) -> str:
+    """The nearest of the choices, as the end of a message; empty if none is near."""
+    folded = {choice.casefold(): choice for choice in choices}
+    near = get_close_matches(text.strip().casefold()[:80], folded, 1)
+    return f" (did you mean {folded[near[0]]!r}?)" if near else ""

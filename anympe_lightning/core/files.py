@@ -49,12 +49,16 @@ def reading(path: PathLike, binary: bool = False, encoding: str = "utf-8-sig") -
             raise InputError(f"cannot read it: {getattr(error, 'strerror', '') or error}") from None
 
 
-@contextmanager
-def whole_text(path: PathLike) -> Iterator[str]:
-    """The text of a model file, whose size is checked before any of it is kept."""
+def require_model_size(path: PathLike) -> None:
     with reading(path, binary=True) as file:
         if file.seek(limits.MODEL_FILE_BYTES) and file.read(1):
             raise InputError(f"its content is past the limit of {limits.MODEL_FILE_BYTES:,} bytes")
+
+
+@contextmanager
+def whole_text(path: PathLike) -> Iterator[str]:
+    """The text of a model file, whose size is checked before any of it is kept."""
+    require_model_size(path)
     with reading(path) as file:
         yield file.read()
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.cells import Line, Lookup, loose_key
-from anympe_lightning.core.columns import Columns, result_names
+from anympe_lightning.core.columns import Columns, result_columns
 from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.queries import Queries, as_rows, joined
 from anympe_lightning.core.variables import Variables
@@ -35,16 +35,17 @@ def frame_queries(
     carry: Sequence[str] = (),
     first_row: int = 1,
     unseen: str = "error",
+    partial: bool = False,
 ) -> Queries:
     header = variables.names if _goes_by_position(frame, variables) else frame_header(frame)
-    columns = Columns(header, variables, carry, "row", unseen)
+    columns = Columns(header, variables, carry, "row", unseen, partial)
     frame = _spelt_as_labels(frame, columns)
-    evidence, carried = joined(
+    evidence, carried, weights = joined(
         columns.queries(list(frame_lines(frame.iloc[at : at + CHUNK], first_row + at)))
         for at in range(0, max(len(frame), 1), CHUNK)
     )
     own = {name: frame.iloc[:, at].to_numpy() for name, at in columns.carried.items()}
-    return Queries(evidence, carried | own)
+    return Queries(evidence, carried | own, weights)
 
 
 def _spelt_as_labels(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
@@ -147,6 +148,16 @@ def rows_frame(rows: Array, variables: Variables, carried: dict[str, Array]) -> 
 def answers_frame(
     answers: Answers, variables: Variables, carried: dict[str, Array]
 ) -> pd.DataFrame:
-    values = answers.log_score, answers.upper_bound, answers.status
-    results = pd.DataFrame(dict(zip(result_names(variables, carried), values, strict=True)))
+    results = pd.DataFrame(result_columns(answers, variables, carried))
     return pd.concat([rows_frame(answers.states, variables, carried), results], axis=1)
+
+
+def marginals_frame(shares: Array, variables: Variables) -> pd.DataFrame:
+    pairs = [
+        (name, label)
+        for name, own in zip(variables.names, variables.labels, strict=True)
+        for label in own
+    ]
+    return pd.DataFrame(
+        shares, columns=pd.MultiIndex.from_tuples(pairs, names=["variable", "state"])
+    )

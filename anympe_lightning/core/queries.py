@@ -28,6 +28,7 @@ class Queries(NamedTuple):
 
     evidence: Array
     carried: dict[str, Array]
+    weights: dict[int, Array] | None = None  # [total states] for each row with partial evidence
 
 
 def joined(batches: Iterable[Queries]) -> Queries:
@@ -35,7 +36,11 @@ def joined(batches: Iterable[Queries]) -> Queries:
     carried = {
         name: np.concatenate([part.carried[name] for part in parts]) for name in parts[0].carried
     }
-    return Queries(np.concatenate([part.evidence for part in parts]), carried)
+    weights, first = dict[int, Array](), 0
+    for part in parts:
+        weights.update((first + row, own) for row, own in (part.weights or {}).items())
+        first += len(part.evidence)
+    return Queries(np.concatenate([part.evidence for part in parts]), carried, weights)
 
 
 def one_hot(rows: Rows, owners: Rows, states: Rows, sum_unknown: bool = False) -> Rows:

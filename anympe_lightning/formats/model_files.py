@@ -6,7 +6,16 @@ from typing import Any
 
 from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.files import PathLike, format_suffix, require_writable, whole_text
-from anympe_lightning.formats.models import bif, cutset, deeprob, documents, hidden_trees, uai
+from anympe_lightning.formats.models import (
+    bif,
+    cutset,
+    deeprob,
+    documents,
+    hidden_trees,
+    hugin,
+    uai,
+)
+from anympe_lightning.formats.models.xml_networks import read_xml
 from anympe_lightning.models.base import Model
 
 
@@ -38,6 +47,8 @@ _READERS: dict[str, Callable[[PathLike], Model]] = {
     ".uai": uai.read_uai,
     ".lg": uai.read_uai,
     ".bif": bif.read_bif,
+    ".net": hugin.read_hugin,
+    **dict.fromkeys((".xml", ".xmlbif", ".bifxml", ".xdsl"), read_xml),
     ".safetensors": _read_made,
 }
 _WRITERS: dict[str, dict[str, Callable[[PathLike, Any], None]]] = {  # by `Model.kind`
@@ -54,8 +65,8 @@ def load_model(path: PathLike) -> Model:
 
     Args:
         path: its suffix names the format: `.json` (a circuit, DeeProb-kit's or from `learn`),
-            `.uai`, `.LG` or `.bif` (a network), or `.safetensors` (a MADE). All but the last may
-            be compressed, as `.gz`, `.bz2` or `.xz`.
+            `.uai`, `.LG`, `.bif`, `.net`, `.xml` or `.xdsl` (a network), or `.safetensors` (a MADE).
+            All but the last may be compressed, as `.gz`, `.bz2` or `.xz`.
 
     Example:
         >>> from anympe_lightning.assets import DIGITS_MODEL
@@ -65,7 +76,9 @@ def load_model(path: PathLike) -> Model:
     """
     reader = _READERS.get(format_suffix(path))
     if reader is None:
-        raise InputError(f"{path}: expected a model file whose name ends in {listing(_READERS)}")
+        raise InputError(
+            f"{path}: expected a model file whose name ends in {listing(_READERS, 12)}"
+        )
     return reader(path)
 
 

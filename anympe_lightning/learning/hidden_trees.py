@@ -65,7 +65,7 @@ class Learner:
         wanted = int(HELD_OUT_CELLS / HELD_OUT_SHARES[0] / len(variables)) + 1
         self.checked = rng.permutation(len(rows))[: np.clip(wanted, 256, 4096)]
         part = rows[self.checked]
-        share = np.clip(FEW_CELLS / max(np.count_nonzero(part >= 0), 1), *HELD_OUT_SHARES)
+        share = np.clip(FEW_CELLS / ((part >= 0).sum() + 1), *HELD_OUT_SHARES)
         self.held_out = (rng.random(part.shape) < share) & (part >= 0)
         self.shown = rows.copy()
         self.shown[self.checked] = np.where(self.held_out, UNKNOWN, part)

@@ -11,10 +11,11 @@ import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from anympe_lightning.core.answers import Answers
+from anympe_lightning.core.queries import Queries
 from anympe_lightning.runs.job import AnswerJob
-from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.parallel import in_background
-from anympe_lightning.solvers.dispatch import TAKE_A_START, run_method
+from anympe_lightning.solvers.asking import ask
+from anympe_lightning.solvers.dispatch import TAKE_A_START
 from anympe_lightning.solvers.options import Options, start_for
 
 
@@ -44,7 +45,10 @@ class AnswerWriter(Callback):
         start = start_for(method, pl_module.model, options)
         if overlaps(pl_module) and isinstance(start, str) and method in TAKE_A_START:
             self._search = method, options
-            pl_module.method, pl_module.options = start, replace(options, start=None)
+            pl_module.method, pl_module.options = (
+                start,
+                replace(options, start=None, top=None, confidence=False),
+            )
 
     def on_predict_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, *_: Any
@@ -55,7 +59,7 @@ class AnswerWriter(Callback):
                 method, options = self._search
                 started = replace(options, start=outputs.states)
                 answers = in_background(
-                    partial(run_method, method, pl_module.model, batch, started)
+                    partial(ask, method, pl_module.model, batch.evidence, started, batch.weights)
                 )
             self._waiting.append((self.indices(trainer)[batch_idx], answers))
         self._keep(leave=1 if self._search else 0)
@@ -83,7 +87,7 @@ class _Batches:
     def __len__(self) -> int:
         return max(1, len(self._indices()))
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[Queries]:
         if not self._indices():
-            return iter([np.empty((0, len(self._job.variables)), np.int16)])
-        return (evidence for _, evidence in self._job.batches(self._indices()))
+            return iter([Queries(np.empty((0, len(self._job.variables)), np.int16), {})])
+        return (queries for _, queries in self._job.batches(self._indices()))

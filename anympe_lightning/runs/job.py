@@ -4,9 +4,12 @@ Any number of processes may work on one job, and a later one carries on where th
 """
 
 import hashlib
+import os
 import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -17,24 +20,34 @@ from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import PathLike, writing
 from anympe_lightning.core.queries import Queries, mark_summed
 from anympe_lightning.core.variables import Variables
-from anympe_lightning.formats.tables.answer_files import Batch, require_output, write_batches
+from anympe_lightning.formats.tables.answer_files import (
+    require_output,
+    write_batches,
+    write_csv,
+)
+from anympe_lightning.formats.tables.terminal import print_answers
 from anympe_lightning.runtime.compiled import Array
 
 
 class AnswerJob:
-    """`recipe` stands for all that decides the answers apart from the queries themselves."""
+    """`recipe` stands for all that decides the answers apart from the queries themselves.
+
+    With no `output`, or `-`, they go to standard output: a table on a terminal, and else CSV.
+    """
 
     def __init__(
         self,
         read: Callable[[], Iterator[Queries]],
         variables: Variables,
         summed: Array,
-        output: PathLike,
+        output: PathLike | None,
         recipe: str,
+        has_confidence: bool = False,
     ) -> None:
-        self._read, self.variables, self.output = read, variables, Path(output)
-        self._summed = summed
-        require_output(output)
+        self._read, self.variables, self._summed = read, variables, summed
+        self.output, self._stdout = None if output in (None, "-") else Path(str(output)), sys.stdout
+        if self.output:
+            require_output(self.output, has_confidence)
         digest, self.rows, self.batch_count, self._carries = (
             hashlib.sha256(recipe.encode() + summed.tobytes()),
             0,
@@ -43,10 +56,12 @@ class AnswerJob:
         )
         for queries in read():  # a fault in the last line is reported before any work is done
             digest.update(repr(queries.evidence.shape).encode() + queries.evidence.tobytes())
+            for row, weights in (queries.weights or {}).items():
+                digest.update(str(row).encode() + weights.tobytes())
             self.rows += len(queries.evidence)
             self.batch_count += 1
             self._carries |= bool(queries.carried)
-        self._folder = self.output.with_name(self.output.name + ".partial")
+        self._folder = Path(f"{self.output}.partial") if self.output else _scratch_folder()
         self._name = digest.hexdigest()[:16]
         self.statuses: dict[str, int] = {}
         self.score_total = 0.0
@@ -57,15 +72,18 @@ class AnswerJob:
     def unfinished(self, rank: int = 0, ranks: int = 1) -> list[int]:
         return [i for i in range(rank, self.batch_count, ranks) if not self._part(i).exists()]
 
-    def batches(self, indices: list[int]) -> Iterator[tuple[int, Array]]:
+    def batches(self, indices: list[int]) -> Iterator[tuple[int, Queries]]:
         wanted = set(indices)
         for index, queries in enumerate(self._read() if wanted else ()):
             if index in wanted:
-                yield index, mark_summed(queries.evidence, self._summed)
+                yield (
+                    index,
+                    Queries(mark_summed(queries.evidence, self._summed), {}, queries.weights),
+                )
 
     def keep(self, index: int, answers: Answers) -> None:
         with writing(self._part(index), binary=True) as file:
-            np.savez(file, **asdict(answers))
+            np.savez(file, **answers.arrays())  # type: ignore[arg-type]
 
     def finish(self) -> None:
         if missing := self.unfinished():
@@ -73,19 +91,27 @@ class AnswerJob:
                 f"{self._folder}: {len(missing)} batches are missing; "
                 "every process needs the same queries and must see this folder"
             )
-        write_batches(self.output, self.variables, self._finished())
+        if self.output:
+            write_batches(self.output, self.variables, self._finished(), self._summed)
+        elif self._stdout.isatty():
+            batches = self._finished()
+            first, carried = next(batches)
+            total = len(first) + sum(len(answers) for answers, _ in batches)
+            print_answers(self._stdout, self.variables, first, carried, total)
+        else:
+            write_csv(self._stdout, self.variables, self._finished(), ",")
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def summary(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in self.statuses.items())
         found = self.statuses.get("optimal", 0) + self.statuses.get("feasible", 0)
         mean = f"; mean log score {self.score_total / found:.4f}" if found else ""
-        return f"wrote {self.rows} answers to {self.output}" + (
+        return f"wrote {sum(self.statuses.values())} answers to {self.output}" + (
             f": {counts}{mean}" if counts else ""
         )
 
-    def _finished(self) -> Iterator[Batch]:
-        sources = self._read()
+    def _finished(self) -> Iterator[tuple[Answers, dict[str, Array]]]:
+        sources, first_query = self._read(), 0
         for index in range(self.batch_count):
             try:
                 with np.load(self._part(index)) as stored:
@@ -100,4 +126,16 @@ class AnswerJob:
             for status, count in zip(*np.unique(answers.status, return_counts=True), strict=True):
                 self.statuses[str(status)] = self.statuses.get(status, 0) + int(count)
             self.score_total += answers.log_score[np.isfinite(answers.log_score)].sum()
-            yield answers, next(sources).carried if self._carries else {}
+            carried = next(sources).carried if self._carries else {}
+            if (query := answers.query) is not None:
+                carried = {name: cells[query] for name, cells in carried.items()}
+                answers = replace(answers, query=query + first_query)
+                first_query += len(np.unique(query))
+            yield answers, carried
+
+
+def _scratch_folder() -> Path:
+    """Named in the environment, so that the processes which Lightning starts use the same one."""
+    if "LOCAL_RANK" not in os.environ or "ANYMPE_SCRATCH" not in os.environ:
+        os.environ["ANYMPE_SCRATCH"] = tempfile.mkdtemp(prefix="anympe")
+    return Path(os.environ["ANYMPE_SCRATCH"])

@@ -1,6 +1,8 @@
 """`predict`: answer a query file from a checkpoint, on any number of processes."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 from anympe_lightning.callbacks.dashboard import log_predictions, wandb_logger
 from anympe_lightning.config.merging import Layer
 from anympe_lightning.core.frames import answers_frame
-from anympe_lightning.formats.tables.query_files import query_batches
+from anympe_lightning.formats.tables.asked import asked_batches
 from anympe_lightning.formats.tables.summed import summed_columns
 from anympe_lightning.runs.answer_writer import AnswerWriter
 from anympe_lightning.runs.configure import configure
@@ -21,10 +23,11 @@ from anympe_lightning.solvers.settings import queries_a_batch
 def predict(
     layers: Sequence[Layer],
     ckpt_path: str,
-    queries: str,
-    output: str,
+    queries: str | None,
+    output: str | None,
     carry: Sequence[str] = (),
     unseen: str = "error",
+    findings: Sequence[str] = (),
 ) -> AnswerJob | None:
     """Returns the finished job on rank 0."""
     merged, checkpoint = configure(layers, ckpt_path)
@@ -32,22 +35,27 @@ def predict(
     variables = module.model.variables
     weights = [float(weight.double().sum()) for weight in module.student.state_dict().values()]
     settings = {**asdict(config), "trainer": None, "wandb": None, "run_dir": None}
-    size = config.predict_batch_size or queries_a_batch(len(variables), config.time_limit)
+    size = config.predict_batch_size or queries_a_batch(
+        len(variables) * (config.top or 1), config.time_limit
+    )
     job = AnswerJob(
-        partial(query_batches, queries, variables, size, carry, unseen),
+        partial(asked_batches, queries, findings, variables, size, carry, unseen),
         variables,
         summed_columns(variables, config.sum_out, config.map_variables),
         output,
         recipe=repr([module.model.fingerprint, weights, settings]),
+        has_confidence=config.confidence,
     )
     writer = AnswerWriter(job)
     trainer = build_trainer(merged, [writer])
-    with running(trainer, merged):
+    with redirect_stdout(sys.stdout if job.output else sys.stderr), running(trainer, merged):
         trainer.predict(module, writer.unfinished_batches(trainer), return_predictions=False)
     if not trainer.is_global_zero:
         return None
     if config.wandb.project:
-        dashboard = wandb_logger(config.wandb, Path(output).parent, "predict", asdict(config))
+        dashboard = wandb_logger(
+            config.wandb, Path(output or ".").parent, "predict", asdict(config)
+        )
         first = answers_frame(job.first_batch, variables, {})
         log_predictions(dashboard, job.statuses, first, job.first_batch.log_score)
     return job

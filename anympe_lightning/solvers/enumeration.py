@@ -1,5 +1,7 @@
 """Try every completion, for any model."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from anympe_lightning.core.queries import UNKNOWN
@@ -15,15 +17,21 @@ def enumerable(model: Model, evidence: Array, most: float) -> Array:
     return bits <= np.log2(max(most, 1)) + 1e-9
 
 
-def best_completion(model: Model, query: Array) -> Array:
+def completions(model: Model, query: Array) -> Iterator[Array]:
+    """All of them, a chunk of rows at a time."""
     free = np.flatnonzero(query == UNKNOWN)
     sizes = model.variables.sizes[free]
     steps, total = np.cumprod(sizes) // sizes, int(sizes.prod())
-    winners, scores = [], []
     for start in range(0, total, CHUNK):
         numbers = np.arange(start, min(start + CHUNK, total))
         rows = np.tile(query, (len(numbers), 1))
         rows[:, free] = numbers[:, None] // steps % sizes
+        yield rows
+
+
+def best_completion(model: Model, query: Array) -> Array:
+    winners, scores = [], []
+    for rows in completions(model, query):
         found = model._log_score(rows)
         winners.append(rows[found.argmax()].copy())
         scores.append(found.max())

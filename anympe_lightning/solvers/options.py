@@ -33,6 +33,12 @@ class Options(SolverSettings):
         numbers = {name: getattr(self, name) for name in SOLVER_OPTIONS if name != "start"}
         checked(SolverSettings(**numbers))
 
+    def for_queries(self, places: Array) -> "Options":
+        """For some of the queries, which have their own part of any answers to start from."""
+        return (
+            replace(self, start=self.start[places]) if isinstance(self.start, np.ndarray) else self
+        )
+
     @property
     def memory_budget(self) -> float:
         return self.memory_budget_mb * 2**20

@@ -1,6 +1,6 @@
 """The options of the solvers. Flags, config keys and Python keywords are all made from these."""
 
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from anympe_lightning.config.fields import UNBOUNDED, bounded, one_of
@@ -19,6 +19,10 @@ class SolverSettings:
     _: KW_ONLY  # `Options` has later fields, whose places must not move
     beam_width: int = bounded(64, 1, about="prefixes that the method beam keeps")
     beam_polish: int = bounded(32, 0, about="rounds of polishing after it, at most")
+    top: int | None = bounded(None, 1, 100_000, "give up to this many answers a query, best first")
+    confidence: bool = field(
+        default=False, metadata={"about": "add the probability of each answer and each filled cell"}
+    )
 
 
 SOLVER_OPTIONS = tuple(entry.name for entry in fields(SolverSettings))

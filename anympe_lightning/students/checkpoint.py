@@ -119,5 +119,7 @@ def upgraded(content: Any) -> dict[str, Any]:
         loop = content["loops"]["fit_loop"]  # version 1 stepped its optimiser by hand
         steps = loop["epoch_loop.manual_optimization.optim_step_progress"]
         loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"] = steps
+    for key, usual in (("top", None), ("confidence", False)):
+        ours["config"].setdefault(key, usual)
     ours["version"] = VERSION
     return ours

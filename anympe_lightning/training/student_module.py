@@ -23,8 +23,10 @@ from anympe_lightning.config.settings import (
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import PathLike
+from anympe_lightning.core.queries import Queries
 from anympe_lightning.models.base import Model
 from anympe_lightning.solvers import find_solver
+from anympe_lightning.solvers.asking import ask
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.solvers.settings import SOLVER_OPTIONS, SolverSettings
@@ -220,8 +222,11 @@ class StudentModule(LessonModule):
 
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Answers:
         """Answer [rows, variables] state indices, with -1 for unknown, as an array or a tensor."""
+        batch, weights = (
+            (batch.evidence, batch.weights) if isinstance(batch, Queries) else (batch, None)
+        )
         rows = evidence_of(batch, self.model)
-        return run_method(self.method or "auto", self.model, rows, self.options)
+        return ask(self.method or "auto", self.model, rows, self.options, weights)
 
     def _evaluate(self, batch: Any, method: str, options: Options) -> dict[str, Answers]:
         if not isinstance(batch, HeldOutBatch):  # from a loader of the user's

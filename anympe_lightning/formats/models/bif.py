@@ -1,6 +1,5 @@
 """BIF Bayesian networks, with their names and labels."""
 
-import math
 import re
 from itertools import product
 
@@ -10,7 +9,8 @@ from anympe_lightning.core import limits
 from anympe_lightning.core.cells import Lookup
 from anympe_lightning.core.errors import InputError, listing, located
 from anympe_lightning.core.files import PathLike, whole_text, writing
-from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.bayesian import NamedNetwork, unsupported
+from anympe_lightning.formats.models.bif_spelling import quoted_bif
 from anympe_lightning.formats.models.network_tables import is_bayesian, log_tables, plain_table
 from anympe_lightning.formats.tokens import Tokens
 from anympe_lightning.models.factor.model import FactorNetwork
@@ -59,30 +59,22 @@ def _written(text: str) -> str:
 def read_bif(path: PathLike) -> FactorNetwork:
     with whole_text(path) as text:
         plain = _COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
-        return _Parser(Tokens(plain, _WORD)).network()
+        return _Parser(Tokens(quoted_bif(plain), _WORD)).network().built(path)
 
 
 class _Parser:
     def __init__(self, tokens: Tokens) -> None:
-        self.tokens, self.entries = tokens, 0
-        self.labels: dict[str, list[str]] = {}
-        self.tables: dict[str, tuple[list[str], Array]] = {}
+        self.tokens, self.read = tokens, NamedNetwork()
+        self.labels = self.read.labels
 
-    def network(self) -> FactorNetwork:
+    def network(self) -> NamedNetwork:
         while self.tokens.remaining:
             block = self._expect("network", "variable", "probability")
             if block == "network":
                 self._until("}")
             else:
                 self._variable() if block == "variable" else self._probability()
-        if missing := [name for name in self.labels if name not in self.tables]:
-            raise InputError(f"expected a probability block for {listing(missing)}")
-        labels, place = list(self.labels.values()), {name: i for i, name in enumerate(self.labels)}
-        variables = Variables(map(len, labels), list(self.labels), labels)
-        scopes = [[place[name] for name in scope] for scope, _ in self.tables.values()]
-        values = np.concatenate([table.ravel() for _, table in self.tables.values()])
-        with np.errstate(divide="ignore"):
-            return FactorNetwork(variables, scopes, np.log(values))
+        return self.read
 
     def _expect(self, *choices: str) -> str:
         word = self.tokens.word(" or ".join(choices))
@@ -102,7 +94,8 @@ class _Parser:
             raise self.tokens.error(f"the variable {name!r} is declared twice")
         while (entry := self._expect("type", "property", "}")) != "}":
             if entry == "type":
-                self._expect("discrete")
+                if (kind := self.tokens.word("discrete")).lower() != "discrete":
+                    raise unsupported(kind, name)
                 self._expect("[")
                 count = self.tokens.integer(f"the state count of {name}", 1, limits.STATES)
                 self._expect("]")
@@ -118,19 +111,13 @@ class _Parser:
     def _probability(self) -> None:
         self._expect("(")
         names = [word for word in self._until(")") if word != "|"]
-        if not names or len(set(names)) < len(names) or not set(names) <= self.labels.keys():
-            raise self.tokens.error(f"expected distinct declared variables, found {listing(names)}")
-        child, *parents = names
-        if child in self.tables:
-            raise self.tokens.error(f"{child} has two probability blocks")
-        shape = [len(self.labels[name]) for name in (*parents, child)]
-        self.entries += math.prod(shape)
-        if self.entries > limits.TABLE_ENTRIES or len(shape) > 64:
-            raise self.tokens.error(
-                f"the tables are past the limit of {limits.TABLE_ENTRIES:,} entries"
-            )
+        child, *parents = names or [""]
+        try:
+            shape = self.read.shape(child, parents)
+        except InputError as error:
+            raise self.tokens.error(str(error)) from None
         self._expect("{")
-        self.tables[child] = [*parents, child], self._table(child, parents, shape)
+        self.read.add_table(child, parents, self._table(child, parents, shape))
 
     def _table(self, child: str, parents: list[str], shape: list[int]) -> Array:
         table, default = np.full(shape, np.nan), np.nan

@@ -8,6 +8,7 @@ from anympe_lightning.core import limits
 from anympe_lightning.core.errors import located
 from anympe_lightning.core.files import PathLike, format_suffix, whole_text, writing
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.models.bayesian import warn_unless_bayesian
 from anympe_lightning.formats.models.network_tables import is_bayesian, log_tables, plain_table
 from anympe_lightning.formats.tokens import Tokens
 from anympe_lightning.models.factor.model import FactorNetwork
@@ -60,7 +61,10 @@ def read_uai(path: PathLike) -> FactorNetwork:
             )
         values = np.concatenate(tables)
         with np.errstate(divide="ignore"):
-            return FactorNetwork(variables, scopes, values if logarithms else np.log(values))
+            network = FactorNetwork(variables, scopes, values if logarithms else np.log(values))
+        if header.upper() == "BAYES":
+            warn_unless_bayesian(path, network)
+        return network
 
 
 def _read_scopes(tokens: Tokens, sizes: list[int]) -> tuple[list[list[int]], list[int]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.cells import protect
-from anympe_lightning.core.columns import result_names
+from anympe_lightning.core.columns import result_columns
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import PathLike, format_suffix, require_writable, writing
 from anympe_lightning.core.queries import UNKNOWN
@@ -22,17 +22,23 @@ Batch = tuple[Answers | Array, dict[str, Array]]  # answers or plain rows, and c
 _BINARY = (".parquet", ".npy")
 
 
-def require_output(path: PathLike) -> None:
+def require_output(path: PathLike, has_confidence: bool = False) -> None:
     suffix = format_suffix(path)
+    if has_confidence and suffix in (".npy", ".mpe", ".mmap"):
+        raise InputError(f"{path}: a {suffix} file holds only states, and so no --confidence")
     if suffix in _BINARY and Path(path).suffix.lower() != suffix:
         raise InputError(f"{path}: a {suffix} file cannot be compressed")
     if suffix in (".xlsx", ".xls", ".json", ".npz", ".pkl", ".ckpt", ".uai", ".bif", ".evid"):
-        raise InputError(f"{path}: expected a name that ends in .csv, .tsv, .parquet, .npy or .MPE")
+        raise InputError(
+            f"{path}: expected a name that ends in .csv, .tsv, .parquet, .npy, .MPE or .MMAP"
+        )
     require_writable(path)
 
 
-def write_batches(path: PathLike, variables: Variables, batches: Iterable[Batch]) -> None:
-    """The file appears only once every batch is in it."""
+def write_batches(
+    path: PathLike, variables: Variables, batches: Iterable[Batch], summed: Array | bool = False
+) -> None:
+    """The file appears only once every batch is in it. `summed` marks what marginal MAP sums out."""
     suffix = format_suffix(path)
     with writing(path, binary=suffix in _BINARY) as file:
         if suffix == ".parquet":
@@ -43,8 +49,14 @@ def write_batches(path: PathLike, variables: Variables, batches: Iterable[Batch]
             file.write("MPE\n")
             for rows in _plain_rows(batches):
                 np.savetxt(file, np.insert(rows.astype(int), 0, len(variables), axis=1), "%d")
+        elif suffix == ".mmap":
+            file.write("MMAP\n")
+            chosen = np.flatnonzero(~np.broadcast_to(summed, len(variables)))
+            for rows in _plain_rows(batches):
+                for row in rows[:, chosen]:
+                    print(len(chosen), *np.c_[chosen, row].ravel(), file=file)
         else:
-            _write_csv(file, variables, batches, "\t" if suffix == ".tsv" else ",")
+            write_csv(file, variables, batches, "\t" if suffix == ".tsv" else ",")
 
 
 def _plain_rows(batches: Iterable[Batch]) -> Iterator[Array]:
@@ -89,7 +101,7 @@ def _write_parquet(file: IO[Any], variables: Variables, batches: Iterable[Batch]
             writer.write_table(table.cast(writer.schema))
 
 
-def _write_csv(
+def write_csv(
     file: IO[Any], variables: Variables, batches: Iterable[Batch], separator: str
 ) -> None:
     texts = [protect(label) for states in variables.labels for label in states]
@@ -102,9 +114,11 @@ def _write_csv(
         texts_of = {name: list(map(_carried_text, column)) for name, column in carried.items()}
         passed = [name for name in carried if name not in variables.names]
         before = list(map(texts_of.pop, passed))
-        after = _result_texts(content) if isinstance(content, Answers) else []
+        results = (
+            result_columns(content, variables, carried) if isinstance(content, Answers) else {}
+        )
+        after = list(map(_result_texts, results.values()))
         if index == 0:
-            results = result_names(variables, carried) if after else []
             writer.writerow(map(protect, [*passed, *variables.names, *results]))
         cells = labels[np.where(rows < 0, -1, rows + variables.offsets[:-1])]
         for name, typed in texts_of.items():
@@ -120,6 +134,5 @@ def _carried_text(cell: object) -> str:
     return "" if cell is None or cell != cell else protect(str(cell))
 
 
-def _result_texts(answers: Answers) -> list[list[str]]:
-    bounds = ["" if np.isnan(bound) else repr(bound) for bound in answers.upper_bound.tolist()]
-    return [list(map(repr, answers.log_score.tolist())), bounds, answers.status.tolist()]
+def _result_texts(values: Array) -> list[str]:
+    return ["" if value != value else str(value) for value in values.tolist()]

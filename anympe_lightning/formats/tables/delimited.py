@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import IO
 
-from anympe_lightning.core.cells import Line
+from anympe_lightning.core.cells import Line, Lookup
 from anympe_lightning.core.errors import InputError
 
 HEAD_LINES = 30  # how far down a header may lie, below titles and blank lines
@@ -16,11 +16,11 @@ _QUOTED = r'"(?:[^"]|"")*"'
 _SEPARATOR_HINT = re.compile(r"sep=(.)\s*", re.IGNORECASE)  # a first line that Excel understands
 
 
-def read_lines(file: IO[str], spaces_separate: bool = True) -> Iterator[Line]:
+def read_lines(file: IO[str], names: Sequence[str] = ()) -> Iterator[Line]:
     """Every line that is not blank. In a file of one column a blank line is an empty cell."""
     texts = _bounded_lines(file)
     head = list(islice(texts, HEAD_LINES))
-    hint, separator = _hint(head), _separator_of(head, spaces_separate)
+    hint, separator = _hint(head), _separator_of(head, names)
     for at, text in enumerate(head if separator else ()):
         if str(separator) in text or text.count('"') % 2:
             break
@@ -44,9 +44,9 @@ def read_lines(file: IO[str], spaces_separate: bool = True) -> Iterator[Line]:
         raise InputError(f"line {reader.line_num}: malformed CSV: {error}") from None
 
 
-def find_separator(file: IO[str], spaces_separate: bool = True) -> str:
+def find_separator(file: IO[str], names: Sequence[str] = ()) -> str:
     """The one that `read_lines` uses."""
-    return _separator_of(list(islice(_bounded_lines(file), HEAD_LINES)), spaces_separate) or ","
+    return _separator_of(list(islice(_bounded_lines(file), HEAD_LINES)), names) or ","
 
 
 def patched(
@@ -77,10 +77,15 @@ def _hint(head: list[str]) -> re.Match[str] | None:
     return _SEPARATOR_HINT.fullmatch(head[0]) if head else None
 
 
-def _separator_of(head: list[str], spaces_separate: bool) -> str | None:
+def _separator_of(head: list[str], names: Sequence[str]) -> str | None:
+    """`names` are the columns to expect. Under one of them alone, `low|mid` is one cell."""
     if hint := _hint(head):
         return hint[1]
-    return _separator(head) or (" " if spaces_separate and _is_spaced(head) else None)
+    separator = _separator(head)
+    if separator == "|" and "|" not in head[0] and Lookup(names).find(head[0]) is not None:
+        return None
+    spaces_separate = not any(" " in name for name in names)
+    return separator or (" " if spaces_separate and _is_spaced(head) else None)
 
 
 def _bounded_lines(file: IO[str]) -> Iterator[str]:

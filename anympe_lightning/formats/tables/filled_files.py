@@ -21,7 +21,7 @@ _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d{1,17})?$"
 
 
 def require_table_output(path: PathLike) -> None:
-    if format_suffix(path) in (".npy", ".mpe", ".safetensors", ".png", ".ods"):
+    if format_suffix(path) in (".npy", ".mpe", ".mmap", ".safetensors", ".png", ".ods"):
         raise InputError(f"{path}: expected a name that ends in .csv, .tsv or .parquet")
     require_output(path)
 

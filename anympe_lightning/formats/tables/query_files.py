@@ -1,7 +1,7 @@
 """Read queries, or complete rows, a batch at a time."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -23,6 +23,7 @@ def query_batches(
     size: int,
     carry: Sequence[str] = (),
     unseen: str = "error",
+    partial: bool = False,
 ) -> Iterator[Queries]:
     """Batches of `size` rows; the first comes even if the file has a header alone."""
     path = resolve_rows(path, "test")
@@ -46,19 +47,20 @@ def query_batches(
         first_row = 1
         for frame in binary_tables.parquet_frames(path, size):
             with located(path):
-                yield frame_queries(frame, variables, carry, first_row, unseen)
+                yield frame_queries(frame, variables, carry, first_row, unseen, partial)
             first_row += len(frame)
     else:
-        yield from _text_batches(path, variables, size, carry, unseen)
+        columns_of = functools.partial(
+            Columns, variables=variables, carry=carry, place="line", unseen=unseen, partial=partial
+        )
+        yield from _text_batches(path, variables, size, columns_of)
 
 
 def _text_batches(
-    path: PathLike, variables: Variables, size: int, carry: Sequence[str], unseen: str
+    path: PathLike, variables: Variables, size: int, columns_of: Callable[[Sequence[str]], Columns]
 ) -> Iterator[Queries]:
     with reading(path) as file:
-        spaces_separate = not any(" " in name for name in variables.names)
-        columns_of = partial(Columns, variables=variables, carry=carry, place="line", unseen=unseen)
-        columns, lines = _find_header(read_lines(file, spaces_separate), variables, columns_of)
+        columns, lines = _find_header(read_lines(file, variables.names), variables, columns_of)
         yield columns.queries(list(islice(lines, size)))
         while batch := list(islice(lines, size)):
             yield columns.queries(batch)

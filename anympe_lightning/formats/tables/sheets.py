@@ -58,11 +58,10 @@ def open_sheet(
 
 
 def _text_sheet(path: PathLike, header_line: int | None, known: Sequence[str]) -> Sheet:
-    spaces_separate = not any(" " in name for name in known)
     with reading(path) as file:
-        separator = find_separator(file, spaces_separate)
+        separator = find_separator(file, known)
         file.seek(0)
-        names, first_line, tallies = survey(read_lines(file, spaces_separate), header_line, known)
+        names, first_line, tallies = survey(read_lines(file, known), header_line, known)
     has_header = names is not None
     if names is None:
         while tallies and not "".join(tallies[-1]).strip():  # a separator ends each line
@@ -71,7 +70,7 @@ def _text_sheet(path: PathLike, header_line: int | None, known: Sequence[str]) -
 
     def lines() -> Iterator[Line]:
         with reading(path) as file:
-            for line in read_lines(file, spaces_separate):
+            for line in read_lines(file, known):
                 if line.number >= first_line:
                     is_short = len(line.cells) < len(names) and not line.filled
                     yield Line(line.number, [""] * len(names)) if is_short else line

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from anympe_lightning.core.cells import Lookup
-from anympe_lightning.core.errors import InputError, listing
+from anympe_lightning.core.errors import InputError, hint, listing
 from anympe_lightning.core.files import format_suffix
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables.uai_queries import read_query_variables
@@ -25,7 +25,8 @@ def find_variables(names: str | Sequence[str], variables: Variables) -> list[int
     for name in names if isinstance(names, list | tuple) else [names]:
         place = lookup.find(str(name))
         if place is None:
-            raise InputError(f"expected variables among {listing(variables.names)}, found {name!r}")
+            found = f"{name!r}{hint(str(name), variables.names)}"
+            raise InputError(f"expected variables among {listing(variables.names)}, found {found}")
         places.append(place)
     return places
 

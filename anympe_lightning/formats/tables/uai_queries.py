@@ -1,5 +1,7 @@
 """UAI evidence (`.evid`) and marginal MAP query (`.query`) files."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from anympe_lightning.core.errors import InputError
@@ -13,7 +15,7 @@ Record = list[tuple[int, int]]
 
 
 def read_evidence(path: PathLike, variables: Variables) -> list[Record]:
-    """A file holds one record, or a count and that many; the layout that uses every number wins."""
+    """A file holds one record, or a count and that many; the layout that fits the model wins."""
     with whole_text(path) as text:
         tokens = Tokens(text)
         numbers = [tokens.integer("a count, variable or state") for _ in range(tokens.remaining)]
@@ -25,14 +27,15 @@ def read_evidence(path: PathLike, variables: Variables) -> list[Record]:
                 "expected a count and that many (variable, state) pairs, or a number of samples "
                 f"and that many such records; {len(numbers)} numbers fit neither"
             )
-        if len(layouts) == 2:
+        faults = [next(_faults(layout, variables), None) for layout in layouts]
+        if all(faults):
+            raise InputError(faults[0])
+        if faults == [None, None]:
             raise InputError(
                 f"it is ambiguous: it reads as one sample and as {numbers[0]}. "
                 "For one sample, add a first line `1`; for several, use a CSV"
             )
-        for sample, record in enumerate(layouts[0], 1):
-            _check(record, variables, sample)
-        return layouts[0]
+        return layouts[faults.index(None)]
 
 
 def evidence_rows(records: list[Record], variables: Variables) -> Array:
@@ -63,16 +66,17 @@ def _records(numbers: list[int], at: int, count: int) -> list[Record] | None:
     return records if at == len(numbers) else None
 
 
-def _check(record: Record, variables: Variables, sample: int) -> None:
-    states = dict(record)
-    for variable, state in record:
-        if variable >= len(variables):
-            problem = f"expected a variable from 0 to {len(variables) - 1}, found {variable}"
-        elif state >= variables.sizes[variable]:
-            last = variables.sizes[variable] - 1
-            problem = f"expected a state of variable {variable} from 0 to {last}, found {state}"
-        elif state != states[variable]:
-            problem = f"variable {variable} is given two states"
-        else:
-            continue
-        raise InputError(f"sample {sample}: {problem}")
+def _faults(records: list[Record], variables: Variables) -> Iterator[str]:
+    for sample, record in enumerate(records, 1):
+        states = dict(record)
+        for variable, state in record:
+            if variable >= len(variables):
+                problem = f"expected a variable from 0 to {len(variables) - 1}, found {variable}"
+            elif state >= variables.sizes[variable]:
+                last = variables.sizes[variable] - 1
+                problem = f"expected a state of variable {variable} from 0 to {last}, found {state}"
+            elif state != states[variable]:
+                problem = f"variable {variable} is given two states"
+            else:
+                continue
+            yield f"sample {sample}: {problem}"

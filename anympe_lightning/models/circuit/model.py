@@ -75,6 +75,31 @@ class Circuit(Model):
         allowed = allowed.astype(np.float64, order="C")
         return allowed * self.value_and_gradient(allowed)[1]
 
+    def weighted(self, weights: Array) -> "Circuit":
+        """With each leaf's values times their states' [total states] weights.
+
+        A term that can be zero must be alone in its node, so each that is weighted gets a new one.
+        """
+        c, nodes = self.arrays, len(self.arrays.is_sum)
+        sizes = np.diff(c.value_start)
+        states = (c.offsets[c.term_variable] - c.value_start[:-1]).repeat(sizes)
+        factors = weights[states + np.arange(len(c.values))]
+        moves = np.logical_or.reduceat(factors != 1, c.value_start[:-1])
+        holders, added = np.arange(nodes).repeat(np.diff(c.term_start)), int(moves.sum())
+        parents = np.r_[np.arange(nodes).repeat(np.diff(c.edge_start)), holders[moves]] + added
+        edges = np.argsort(parents, kind="stable")
+        terms_of = np.r_[np.ones(added, int), np.bincount(holders[~moves], minlength=nodes)]
+        return Circuit(
+            self.variables,
+            is_sum=np.r_[np.zeros(added, bool), c.is_sum],
+            edge_start=np.r_[0, np.bincount(parents, minlength=added + nodes).cumsum()],
+            child=np.r_[c.child + added, np.arange(added)][edges],
+            weight=np.r_[c.weight, np.ones(added)][edges],
+            term_start=np.r_[0, terms_of.cumsum()],
+            term_variable=np.r_[c.term_variable[moves], c.term_variable[~moves]],
+            values=(c.values * factors)[np.argsort(~moves.repeat(sizes), kind="stable")],
+        )
+
     def sample(self, count: int, seed: int = 0) -> Array:
         rows = np.empty((count, len(self.variables)), np.int16)
         run_slices(lambda part: kernels.sample(self.arrays, seed, part.start, rows[part]), count)

@@ -83,6 +83,14 @@ class FactorNetwork(Model):
         )
         return value, gradient
 
+    def weighted(self, weights: Array) -> "FactorNetwork":
+        """With a table of its own for each variable whose [total states] weights are not all 1."""
+        owners = self.variables.owners
+        chosen = np.unique(owners[weights != 1])
+        with np.errstate(divide="ignore"):
+            values = np.r_[self.tables.values, np.log(weights[np.isin(owners, chosen)])]
+        return FactorNetwork(self.variables, self.scopes + chosen[:, None].tolist(), values)
+
     def sample(self, count: int, seed: int = 0, *, one_chain: bool = False) -> Array:
         """Ancestral samples of a Bayesian network; otherwise Gibbs, by default a chain a row."""
         return sampling.sample(self.tables, self.softened, count, seed, one_chain)

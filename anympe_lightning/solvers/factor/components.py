@@ -1,9 +1,11 @@
 """Evidence cuts a network into components; those that are narrow enough are solved exactly."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from anympe_lightning.core.queries import UNKNOWN
-from anympe_lightning.models.factor.buckets import make_plan
+from anympe_lightning.models.factor.buckets import NONE, make_plan
 from anympe_lightning.models.factor.elimination import (
     decode,
     plan_value,
@@ -114,10 +116,11 @@ def _order_each(
     limit: float,
     most_entries: float,
     seed: int,
+    fixes: bool,
     orders: Array,
     lengths: Array,
 ) -> None:
-    """Fix each row's dominant states, and order the components that fit in 2 ** limit entries.
+    """Order the components that fit in 2 ** limit entries; with `fixes`, dominant states go first.
 
     The order of a row is the first of its `lengths` [rows] in `orders` [rows, variables].
     """
@@ -128,7 +131,8 @@ def _order_each(
     for index in range(len(rows)):
         row = rows[index]
         stream = row_stream(seed, row)
-        _fix_dominant(t, row, stale)
+        if fixes:
+            _fix_dominant(t, row, stale)
         opened = _list_open(row, free, later)
         least_dropped, least_entries = count + 1, np.inf
         for tries in range(1, MOST_ORDERINGS + 2):
@@ -163,12 +167,28 @@ def eliminate(t: Tables, row: Array, order: Array, most_entries: float) -> None:
 
 def solve_narrow(t: Tables, rows: Array, widest: float, most_entries: float, seed: int) -> None:
     """Fill the components whose messages have at most `widest` entries, if all together fit."""
-    size, most_entries = max(1, BATCH_CELLS // len(t.sizes)), float(most_entries)
+    most_entries = float(most_entries)
+    for at, orders, lengths in _orders(t, rows, widest, most_entries, seed, True):
+        _eliminate_each(t, rows[at], orders, lengths, most_entries)
+
+
+def whole_orders(
+    t: Tables, rows: Array, entries: float, seed: int
+) -> Iterator[tuple[slice, Array, Array]]:
+    """Slices of the rows, with an order of each one's open cells. Its length is -1 if none fits."""
+    for at, orders, lengths in _orders(t, rows, entries, entries, seed, False):
+        yield at, orders, np.where(lengths == (rows[at] < 0).sum(1), lengths, NONE)
+
+
+def _orders(
+    t: Tables, rows: Array, widest: float, most_entries: float, seed: int, fixes: bool
+) -> Iterator[tuple[slice, Array, Array]]:
+    size = max(1, BATCH_CELLS // len(t.sizes))
     for start in range(0, len(rows), size):
         batch = rows[start : start + size]
         orders, lengths = np.empty(batch.shape, np.int64), np.empty(len(batch), np.int64)
-        _order_each(t, batch, np.log2(widest), most_entries, seed, orders, lengths)
-        _eliminate_each(t, batch, orders, lengths, most_entries)
+        _order_each(t, batch, np.log2(widest), most_entries, seed, fixes, orders, lengths)
+        yield slice(start, start + size), orders, lengths
 
 
 def mini_bucket(t: Tables, row: Array, order: Array, limit: float) -> tuple[float, Array]:
