@@ -136,7 +136,8 @@ def random_circuit(seed, count=6, zeros=None, states=(2, 2, 3, 4)):
     return Known(circuit_from_document(document), joint, document)
 
 
-def random_hidden_trees(seed, count=5, states=(1, 2, 2, 3, 4)):
+def random_hidden_trees(seed, count=5, zeros=0, states=(1, 2, 2, 3, 4)):
+    assert not zeros
     rng, trees, joint = np.random.default_rng(seed), [], 0
     variables = Variables(rng.choice(states, count))
 

@@ -87,17 +87,20 @@ def _library(name: str) -> Any:
 
 def _pyagrum(path: str, model: Model, with_posteriors: bool) -> Peer:
     gum = _library("pyagrum")
-    engine = gum.LazyPropagation(gum.loadBN(path))
-    engine.setNumberOfThreads(1)  # which is its fastest on small networks
+    network = gum.loadBN(path)
+    sums, maxima = (gum.LazyPropagation(network) for _ in range(2))  # one would mix their messages
+    for engine in (sums, maxima):
+        engine.setNumberOfThreads(1)
 
     def answer(findings: Findings) -> dict[str, Array]:
-        engine.setEvidence(findings)
+        maxima.setEvidence(findings)
         with suppress(gum.FatalError):  # 3.3.1 fails on some evidence, which only saves it time
-            engine.mpeLog2Posterior() if with_posteriors else engine.mpe()
-        wanted = [
-            name for name in model.variables.names if with_posteriors and name not in findings
-        ]
-        return {name: engine.posterior(name).toarray() for name in wanted}
+            maxima.mpe()
+        if not with_posteriors:
+            return {}
+        sums.setEvidence(findings)
+        wanted = [name for name in model.variables.names if name not in findings]
+        return {name: sums.posterior(name).toarray() for name in wanted}
 
     return answer
 

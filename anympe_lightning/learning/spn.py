@@ -3,7 +3,9 @@
 import io
 import json
 import warnings
+from collections import deque
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -21,13 +23,24 @@ INSTALL = (
 )
 
 
+class _Tasks(deque[Any]):
+    """DeeProb-kit's queue, with a slice that is tried again put first.
+
+    Put last, it joins its sum after its sibling, and the two get each other's weights.
+    """
+
+    def append(self, task: Any) -> None:
+        is_retry = task.no_cols_split or task.no_rows_split
+        self.appendleft(task) if is_retry else super().append(task)
+
+
 def learn_spn(
     rows: Array, variables: Variables, seed: int = 0, min_rows: int | None = None
 ) -> Circuit:
     """Slices of fewer than `min_rows` rows are fully factorised."""
     try:
         from deeprob.spn.algorithms.structure import prune
-        from deeprob.spn.learning.learnspn import learn_spn as learn
+        from deeprob.spn.learning import learnspn
         from deeprob.spn.structure.io import save_spn_json
         from deeprob.spn.structure.leaf import Bernoulli, Categorical
     except ImportError:
@@ -35,9 +48,9 @@ def learn_spn(
             f"learning an SPN needs deeprob-kit: run `{INSTALL}`. A plain `pip install deeprob-kit` "
             "also works, but brings torchvision, which may replace your torch"
         ) from None
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), patch.object(learnspn, "deque", _Tasks):
         warnings.simplefilter("ignore")  # k-means complains of slices whose rows are all alike
-        root = learn(
+        root = learnspn.learn_spn(
             rows.astype(np.float32),
             [Bernoulli if size == 2 else Categorical for size in variables.sizes],
             [list(range(size)) for size in variables.sizes],

@@ -113,6 +113,8 @@ def test_faults_of_a_bayesian_network_are_named_and_kept(tmp_path):
     with pytest.warns(UserWarning, match=r"table of age \(1.25\). The tables are used as written"):
         model = loaded(tmp_path, "m.net", FILES["m.net"].replace("(0.25 0.75)", "(0.5 0.75)"))
     assert np.exp(model.log_score([[-1] * 3])) == pytest.approx(1.25)
+    with pytest.warns(UserWarning, match="pyAgrum wrote it"):
+        loaded(tmp_path, "m.xdsl", FILES["m.xdsl"].replace("<genie>", '<genie app="aGrUM 3.3.1">'))
     looped = FILES["m.net"].replace("(age) { data = (", "(age | trip) { data = (0.5 0.5 ")
     with pytest.warns(UserWarning, match="the cycle (age -> trip -> age|trip -> age -> trip)"):
         loaded(tmp_path, "m.net", looped)

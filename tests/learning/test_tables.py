@@ -136,3 +136,11 @@ def test_dependence_is_counted_over_the_rows_that_know_both_cells(seed):
     both = rows[(rows[:, 1:] >= 0).all(1)]
     test = chi2_contingency(pd.crosstab(both[:, 1], both[:, 2]), False, "log-likelihood")
     assert g_statistics(rows, sizes)[2, 1] == pytest.approx(test.statistic, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_spn_keeps_each_columns_frequency(seed):
+    """It would not if a sum's children had each other's weights."""
+    rows = np.cumsum(np.random.default_rng(seed).random((1500, 8)) < 0.2, axis=1) % 2
+    shares = Predictor(learn("spn", rows)).marginals([[-1] * 8])
+    np.testing.assert_allclose(shares[0, 1::2], rows.mean(0), atol=0.01)

@@ -1,5 +1,6 @@
 """Bayesian networks in XMLBIF and in GeNIe's .xdsl."""
 
+import warnings
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -26,6 +27,12 @@ def read_xml(path: PathLike) -> FactorNetwork:
             element.attrib = {key.lower(): value for key, value in element.attrib.items()}
         if root.tag not in ("bif", "smile"):
             raise InputError(f"expected XMLBIF or GeNIe's XML, found the root element {root.tag!r}")
+        if any(part.get("app", "").startswith("aGrUM") for part in root.iter("genie")):
+            warnings.warn(
+                f"{path}: pyAgrum wrote it, and 3.3.1 orders the parents' states otherwise than GeNIe, "
+                "so answers may be wrong; export the network as BIF instead",
+                stacklevel=3,
+            )
         return (_xmlbif if root.tag == "bif" else _xdsl)(root).built(path)
 
 
