@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from anympe_lightning.core.columns import Cells
-from anympe_lightning.core.errors import InputError
+from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.files import PathLike
 from anympe_lightning.core.queries import unmasked
 from anympe_lightning.formats.tables.column_kinds import Rules, read_columns
@@ -70,19 +70,24 @@ class Imputer(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The table with its holes filled. A frame's columns go by name, and an array's by place."""
+        """The table with its holes filled, and its columns in the order that `fit` saw.
+
+        A frame's columns go by name, and an array's by place.
+        """
         check_is_fitted(self)
-        frame, variables = _as_frame(X), self.model_.variables
-        goes_by_name = isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")
-        named = frame
-        if not goes_by_name and set(map(str, frame.columns)) != set(self.kinds_):
-            if frame.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {frame.shape[1]} features, but Imputer is expecting "
-                    f"{self.n_features_in_} features as input"
-                )
-            named = frame.set_axis(list(self.kinds_), axis=1)
-        return self._filled(X, frame, later_table(open_sheet(named), variables))
+        frame, names = _as_frame(X), list(self._names)
+        if frame.shape[1] != len(names):
+            raise InputError(
+                f"X has {frame.shape[1]} features, but Imputer is expecting {len(names)} features "
+                "as input"
+            )
+        if isinstance(X, pd.DataFrame) and list(frame.columns) != names:
+            if set(frame.columns) == set(names):
+                frame = frame[names]
+            elif hasattr(self, "feature_names_in_"):
+                raise InputError(f"expected the columns {listing(names)}, found {listing(frame)}")
+        table = later_table(open_sheet(frame.set_axis(names, axis=1)), self.model_.variables)
+        return self._filled(X, frame, table)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit` and then `transform`, reading the table once."""
@@ -103,7 +108,7 @@ class Imputer(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Any:
         """The names of the columns that `transform` gives."""
         check_is_fitted(self)
-        names = list(self.kinds_ if input_features is None else input_features)
+        names = list(map(str, self._names) if input_features is None else input_features)
         return np.array(names + self._added * bool(self.confidence), object)
 
     def __sklearn_tags__(self) -> Tags:
@@ -127,7 +132,7 @@ class Imputer(TransformerMixin, BaseEstimator):
             self._examples[variable] = first_value(frame.iloc[:, position][given])
         no_rows = self._filler.fill(Cells(*(part[:0] for part in table.cells)), confidence=True)
         self._added = list(no_rows.added_columns(table.positions, sheet.names))
-        self.n_features_in_ = frame.shape[1]
+        self._names, self.n_features_in_ = list(frame.columns), frame.shape[1]
         if all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = np.array(frame.columns, object)
         elif hasattr(self, "feature_names_in_"):

@@ -49,10 +49,10 @@ class NumberStyle(NamedTuple):
         found = [match for match in found if match["unit"] in (None, suffix)]
         digits = [match["digits"] for match in found]
         thousands = next((mark for mark in _MARKS if _groups(mark, digits)), "")
-        style = cls(thousands=thousands, suffix=suffix)
+        style = cls(decimals=1, thousands=thousands, suffix=suffix)
         numbers = [Decimal(plain) for match in found if (plain := style._plain(match))]
         if not numbers:
-            return style
+            return cls()
         has_comma = style.thousands != "," and any("," in text for text in digits)
         return style._replace(
             decimals=max(_decimals(number.normalize()) for number in numbers),
@@ -83,9 +83,14 @@ class NumberStyle(NamedTuple):
 
     def _plain(self, match: re.Match[str]) -> str | None:
         digits = match["digits"]
-        # A lone point or comma may be the decimal one, so it separates thousands only by the style.
+        # A lone point or comma may be the decimal one, unless the style or whole numbers rule that out.
         for mark, pattern in _GROUPED.items():
-            is_sure = mark == self.thousands or mark not in ".," or _mark_count(digits) > 1
+            is_sure = (
+                mark == self.thousands
+                or (mark, self.decimals) == (",", 0)
+                or mark not in ".,"
+                or _mark_count(digits) > 1
+            )
             if mark in digits and is_sure and pattern.fullmatch(digits):
                 digits = digits.replace(mark, "")
                 break

@@ -25,7 +25,7 @@ def cell_weights(text: str, lookup: Lookup, labels: tuple[str, ...]) -> Array | 
             found = f"{label.strip()[:40]!r} in {text[:40]!r}{hint(label, labels)}"
             raise InputError(f"expected one of {listing(labels)}, found {found}")
         if not np.isnan(weights[state]):
-            raise InputError(f"{text[:40]!r} names {labels[state]} twice")
+            raise InputError(f"{text[:40]!r} names one state, {labels[state]}, twice")
         weights[state] = weight
     if not np.nansum(weights):
         raise InputError(f"{text[:40]!r} rules out every state")

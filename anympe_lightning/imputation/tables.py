@@ -4,9 +4,11 @@ import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from anympe_lightning.core.columns import Cells
 from anympe_lightning.core.errors import InputError, listing
-from anympe_lightning.core.numbers import NumberStyle
+from anympe_lightning.core.numbers import Bins, NumberStyle
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables.sheets import Sheet
 from anympe_lightning.formats.tables.training_rows import read_cells
@@ -32,10 +34,7 @@ def later_table(
     reading, tallies = variables.reading, dict(zip(sheet.names, sheet.tallies, strict=True))
     bins = dict(reading.bins)
     for name in bins.keys() & tallies.keys():
-        own, learned = NumberStyle.of(tallies[name]), bins[name].style
-        if own.point == "," or own.thousands or (own.decimals and learned.thousands != "."):
-            style = own._replace(decimals=max(own.decimals, learned.decimals))
-            bins[name] = replace(bins[name], style=style)
+        bins[name] = replace(bins[name], style=_later_style(list(tallies[name])[:1024], bins[name]))
     unknown = reading.unknown if unknown is None else unknown
     reading = replace(reading, bins=bins, unknown=unknown, exact=reading.exact or exact)
     variables = Variables(variables.sizes, variables.names, variables.labels, reading)
@@ -54,3 +53,19 @@ def later_table(
             stacklevel=2,
         )
     return Holey(sheet, variables, cells, columns.positions)
+
+
+def _later_style(texts: list[str], bins: Bins) -> NumberStyle:
+    """A few texts may not show whether 5,500 has decimals or thousands; the learned range does."""
+    own, learned = NumberStyle.of(texts), bins.style
+
+    def misfit(style: NumberStyle) -> tuple[int, float]:
+        numbers = np.array(list(map(style.read, texts)))
+        outside = numbers - numbers.clip(bins.lows[0], bins.highs[-1])
+        return int(np.isnan(numbers).sum()), np.nansum(np.abs(outside))
+
+    shows_a_style = own.point == "," or own.thousands or own.decimals
+    styles = [own._replace(decimals=max(own.decimals, learned.decimals))] * bool(shows_a_style)
+    for point, thousands in ((learned.point, learned.thousands), (".", ","), (",", ".")):
+        styles.append(learned._replace(point=point, thousands=thousands))
+    return min(styles, key=misfit)

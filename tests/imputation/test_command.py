@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -189,7 +190,8 @@ def test_another_kind_of_model_fills_too(impute, refused):
     ("text", "flags", "message"),
     [
         (PAIRS, [], "expected --output, --save_model or --check"),
-        (PAIRS, ["--output", "o.xlsx"], "expected a name that ends in"),
+        (PAIRS, ["--output", "o.xlsx"], "ends in .csv, .tsv or .parquet"),
+        (PAIRS, ["--output", "-"], "ends in .csv, .tsv or .parquet"),
         (PAIRS, ["--save_model", "m.csv"], "ends in .json"),
         (PAIRS, ["--check", "--column", "skye=keep"], "a column among sky, coat, found 'skye'"),
         (PAIRS + "rain,yes,more\n", ["--check"], "line 26: expected 2 cells, found 3"),
@@ -203,7 +205,7 @@ def test_another_kind_of_model_fills_too(impute, refused):
         ("a,b\n", ["--check"], "expected rows"),
         ("0," * 10_001 + "0\n", ["--check"], "past the limit of 10,000"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input(refused, tmp_path, text, flags, message):
     (tmp_path / "in.csv").write_text(text)
@@ -233,3 +235,46 @@ def test_a_damaged_model_is_refused(refused, tmp_path, damage):
     damage(document)
     (tmp_path / "m.json").write_text(json.dumps(document))
     assert "m.json: " in refused("impute", "in.csv", "--check", "--model", "m.json")
+
+
+def test_unusual_headers(impute):
+    rows = "".join(f'"{row + 1}",{line}\n' for row, line in enumerate(PAIRS.splitlines()[1:]))
+    from_r = impute(f'"sky","coat"\n{rows}"25",sun,NA\n', "--confidence")
+    assert from_r.startswith('"sky","coat",sky_confidence,coat_confidence\n"1",rain,yes,,\n')
+    assert '"25",sun,no,,0.9' in from_r
+    impute(PAIRS.replace("coat", '"rain\ncoat"') + "sun,\n", "--confidence")
+    assert list(texts("out.csv")) == [
+        "sky",
+        "rain\ncoat",
+        "sky_confidence",
+        "rain\ncoat_confidence",
+    ]
+    titled = "A title\n" + "0,1\n1,0\n" * 9
+    assert impute(titled.replace("0,1", "0,", 1)) == titled
+
+
+@pytest.mark.parametrize("typed", ['"5,500"', "5.500", '"5500,0"', "5500"])
+def test_a_later_files_numbers_are_read_by_the_learned_range(run, impute, typed):
+    rows = "".join(f"small,{3000 + 9 * i}\nbig,{5300 + 9 * i}\n" for i in range(40))
+    impute("size,mass\n" + rows, "--save_model", "m.json")
+    impute(f"size,mass\n,{typed}\nsmall,\n", "--model", "m.json")
+    filled = texts("out.csv")
+    assert filled["size"][0] == "big"
+    assert re.fullmatch(r"3[.,]?\d{3}(,0)?", filled["mass"][1])
+    if "." not in typed:
+        assert run("solve", "m.json", "in.csv").splitlines()[1].startswith("big")
+
+
+def test_lists_bytes_and_long_numbers_pass_through(run, impute):
+    columns = {
+        "sky": ["a", "b", None] * 4,
+        "tags": [["t", "a"], None] * 6,
+        "raw": [b"\xff", None] * 6,
+    }
+    pyarrow.parquet.write_table(pa.table(columns), "in.parquet")
+    run("impute", "in.parquet", "--output", "out.parquet")
+    filled = pyarrow.parquet.read_table("out.parquet").to_pydict()
+    assert {**filled, "sky": columns["sky"]} == columns
+    pd.DataFrame({"sky": columns["sky"], "sum": "999999999999999.99"}).to_csv("in.csv", index=False)
+    run("impute", "in.csv", "--output", "out.parquet")
+    assert set(pd.read_parquet("out.parquet")["sum"]) == {"999999999999999.99"}

@@ -121,3 +121,22 @@ def test_the_gaussian_matches_its_formula_and_recovers_a_covariance():
     means, deviations, _ = exact.given(np.array([[np.nan, 2, np.nan]]))
     np.testing.assert_allclose(means, [[2, 2, 0]], atol=1e-12)
     np.testing.assert_allclose(deviations, [[1, 0, 3**0.5]])
+
+
+def test_later_frames_of_other_orders_and_types():
+    table = pd.DataFrame({"x": np.arange(60) * 5.5, "side": ["a"] * 30 + ["b"] * 30})
+    imputer = Imputer().set_output(transform="pandas").fit(table)
+    pd.testing.assert_frame_equal(imputer.transform(table[["side", "x"]]), table)
+    with pytest.raises(InputError, match="expected the columns x, side"):
+        imputer.transform(table.rename(columns={"x": "y"}))
+    for kind in ("Int64", "Int8", "float32", "int64[pyarrow]", object):
+        later = pd.DataFrame({"x": pd.array([10, None], kind), "side": [None, "b"]})
+        filled = imputer.transform(later)
+        assert (filled["x"][0], filled["side"][0]) == (10, "a")
+        assert 200 < filled["x"][1] < 300
+    for kind in ("Int64", "null[pyarrow]", "boolean", float):
+        later = pd.DataFrame({"x": [300.0], "side": pd.array([None], kind)})
+        assert imputer.transform(later)["side"].tolist() == ["b"]
+    with pytest.warns(UserWarning, match="'<5'"):
+        filled = Imputer().fit_transform(table.assign(x=["<5", None, *table["x"][2:]]))
+    assert isinstance(filled["x"][1], float)

@@ -40,6 +40,8 @@ def _finding(text: str, variables: Variables) -> tuple[str, str]:
     names = Lookup(variables.names)
     for at in (at for at, letter in enumerate(text) if letter == "="):
         if names.find(text[:at]) is not None:
+            if not text[at + 1 :].strip():
+                raise InputError(f"expected a state after {text!r}")
             return text[:at], text[at + 1 :]
     name, equals, _ = text.partition("=")
     if not equals:

@@ -81,6 +81,9 @@ def read_columns(sheet: Sheet, rules: Rules) -> tuple[Variables, list[Column]]:
                 is_stray = place > 0 and not name and bool("".join(tally).strip())
                 columns.append(Column(name, KEEP, "no name" * is_stray))
                 continue
+            if name in sheet.objects and not rules.prefer_labels:
+                columns.append(Column(name, KEEP, "lists or bytes"))
+                continue
             with located(f"column {name}"):
                 texts = _Texts(name, tally, rules, name in sheet.categories)
                 columns.append(texts.column(told.get(place)))

@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import IO, Any
 
@@ -17,11 +18,12 @@ from anympe_lightning.formats.tables.answer_files import require_output
 from anympe_lightning.formats.tables.sheets import Sheet
 
 ROWS = 4096  # whose new texts are held at a time
+_NO_TABLES = (".npy", ".mpe", ".mmap", ".json", ".safetensors", ".png", ".ods", ".xls", ".xlsx")
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d{1,17})?$"
 
 
 def require_table_output(path: PathLike) -> None:
-    if format_suffix(path) in (".npy", ".mpe", ".mmap", ".safetensors", ".png", ".ods"):
+    if str(path) == "-" or format_suffix(path) in _NO_TABLES:
         raise InputError(f"{path}: expected a name that ends in .csv, .tsv or .parquet")
     require_output(path)
 
@@ -103,13 +105,14 @@ class _Texts:
 def _patch(source: PathLike, file: IO[str], texts: _Texts) -> None:
     """Titles, quotes, spaces and line ends are copied too."""
     sheet, width = texts.sheet, len(texts.sheet.names)
-    separator, done = str(sheet.separator), sheet.header_line
+    separator, done = str(sheet.separator), sheet.first_line - 1
     with reading(source, encoding="utf-8") as original:  # which keeps any byte-order mark
         head = list(islice(original, done))
-        if head and texts.added:
-            head[-1] = delimited.patched(
-                head[-1], separator, width, {}, list(map(protect, texts.added))
-            )
+        if sheet.header_cells and texts.added:
+            header, names = head.pop(), list(map(protect, texts.added))
+            while head and header.count('"') % 2:  # a name holds a line break
+                header = head.pop() + header
+            head.append(delimited.patched(header, separator, sheet.header_cells, {}, names))
         file.writelines(head)
         for line, (changes, added) in zip(sheet.lines(), texts.changes(), strict=True):
             parts, done = list(islice(original, line.number - done)), line.number
@@ -145,6 +148,8 @@ def _write_parquet(file: IO[Any], texts: _Texts) -> None:
     for at, column in enumerate(columns):
         if compute.all(compute.match_substring_regex(column, _PLAIN_NUMBER)).as_py():
             has_point = compute.any(compute.match_substring(column, ".")).as_py()
-            columns[at] = column.cast(pa.float64() if has_point else pa.int64())
+            long = column.filter(compute.greater(compute.utf8_length(column), 16)).to_pylist()
+            if all(Decimal(text) == Decimal(repr(float(text))) for text in long):
+                columns[at] = column.cast(pa.float64() if has_point else pa.int64())
     columns += [pa.array(values, from_pandas=True) for values, _ in texts.added.values()]
     pyarrow.parquet.write_table(pa.table(columns, names), file)

@@ -1,7 +1,9 @@
 """Fill the holes of a frame, or of a Parquet file, with values of each column's own type."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Number
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Integral, Number
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from anympe_lightning.core.cells import Lookup, loose_key
 from anympe_lightning.core.files import PathLike, reading
 from anympe_lightning.core.filled import Filled
 from anympe_lightning.core.frames import frame_header
+from anympe_lightning.core.numbers import NumberStyle
 
 
 def filled_frame(
@@ -66,20 +69,26 @@ def _filled_columns(
         example = first_value(column[~holes])
         example = examples.get(variable) if example is None else example
         if variable in binned:
-            style, numbers = (
-                binned[variable].style,
-                filled.numbers[holes, list(binned).index(variable)],
-            )
-            decimals = 0 if isinstance(example, int) and column.dtype != object else style.decimals
-            values = [round(number, decimals) for number in numbers.tolist()]
-            if isinstance(example, str):
-                values = list(map(style.write, values))
-            elif example is not None and not (isinstance(example, int) and decimals):
-                values = [type(example)(repr(v) if decimals else int(v)) for v in values]
+            numbers = filled.numbers[holes, list(binned).index(variable)].tolist()
+            values = _typed_numbers(numbers, binned[variable].style, column[~holes], example)
         else:
             labels = _typed_labels(filled.variables.labels[variable], column[~holes], example)
             values = [labels[state] for state in filled.states[holes, variable].tolist()]
         yield position, _with_values(column, holes, values)
+
+
+def _typed_numbers(
+    numbers: list[float], style: NumberStyle, given: pd.Series, example: Any
+) -> list[Any]:
+    """Of the type of the column's own numbers, beside which it may hold some stray text."""
+    if given.dtype == object:
+        example = next((value for value in given if isinstance(value, Number)), example)
+    if isinstance(example, str):
+        return list(map(style.write, numbers))
+    if isinstance(example, Integral) and (style.decimals == 0 or given.dtype.kind in "iu"):
+        return list(map(round, numbers))
+    rounded = [round(number, style.decimals) for number in numbers]
+    return list(map(Decimal, map(repr, rounded))) if isinstance(example, Decimal) else rounded
 
 
 def _typed_labels(labels: Sequence[str], given: pd.Series, example: Any) -> list[Any]:
@@ -112,6 +121,10 @@ def _with_values(column: pd.Series, holes: Any, values: list[Any]) -> pd.Series:
     if isinstance(dtype, pd.CategoricalDtype):
         new = [value for value in dict.fromkeys(values) if value not in dtype.categories]
         return result.astype(column.cat.add_categories(new).dtype)
-    # pandas gives a column of nothing but holes the type float, whatever it should hold.
-    is_guess = dtype.kind == "f" and isinstance(values[0], str | bool | pd.Timestamp)
-    return result.infer_objects() if is_guess else result.astype(dtype)
+    # The type of a column that has nothing but holes is a guess, and any may be too narrow.
+    is_other = isinstance(values[0], str | bool | pd.Timestamp) and dtype.kind in "fiu"
+    is_fraction = dtype.kind in "iu" and any(isinstance(v, float) and v % 1 for v in values)
+    with suppress(TypeError, ValueError, OverflowError, NotImplementedError):
+        if not (is_other or is_fraction) and (typed := result.astype(dtype))[holes].notna().all():
+            return typed
+    return result.infer_objects()

@@ -20,6 +20,7 @@ class Survey(NamedTuple):
     names: list[str] | None
     first_line: int  # where the rows may begin
     tallies: list[Tally]
+    header_cells: int = 0
 
 
 def survey(lines: Iterator[Line], header_line: int | None, known: Sequence[str]) -> Survey:
@@ -31,13 +32,30 @@ def survey(lines: Iterator[Line], header_line: int | None, known: Sequence[str])
     require_learnable_width(max(len(line.cells) for line in head))
     if header_line is None and (header_line := _line_of_names(head, known)):
         head = [line for line in head if line.number >= header_line]
+    above_rows = head[: 1 if header_line else None] if header_line != 0 else []
+    for at, (top, first) in enumerate(zip(above_rows, head[1:], strict=False)):
+        if _lacks_a_name_for_row_names(top, first):
+            counts = count_texts(
+                (line.cells for line in chain(head[at + 1 :], lines)), len(first.cells)
+            )
+            names = [unprotect(name.strip()) for name in ["", *top.cells]]
+            return Survey(names, top.number + 1, counts, len(top.cells))
+        if len(top.cells) == len(first.cells) > 1:
+            break
     top, *below = _without_titles(head) if header_line is None else head
     counts = count_texts((line.cells for line in chain(below, lines)), len(top.cells))
     if _is_header(top, below, counts) if header_line is None else header_line:
-        return Survey([unprotect(name.strip()) for name in top.cells], top.number + 1, counts)
+        names = [unprotect(name.strip()) for name in top.cells]
+        return Survey(names, top.number + 1, counts, len(names))
     for text, seen in zip(top.cells, counts, strict=True):
         seen[text] += 1
-    return Survey(None, top.number, counts)
+    return Survey(None, top.number - sum(text.count("\n") for text in top.cells), counts)
+
+
+def _lacks_a_name_for_row_names(top: Line, first: Line) -> bool:
+    """As R's `write.table` leaves a header: one cell short, above rows numbered from 1."""
+    is_short = 1 < top.filled == len(top.cells) == len(first.cells) - 1
+    return is_short and first.cells[0] == "1" and all(map(is_words, top.cells))
 
 
 def _line_of_names(head: list[Line], known: Sequence[str]) -> int | None:

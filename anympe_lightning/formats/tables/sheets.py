@@ -7,6 +7,8 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from anympe_lightning.core.cells import Line, unprotect
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.files import PathLike, format_suffix, reading
@@ -26,8 +28,10 @@ class Sheet:
     tallies: list[Tally]
     lines: Callable[[], Iterator[Line]]  # the rows, from the top each time
     separator: str | None = None  # of a text file
-    header_line: int = 0  # in a text file; 0 if it has none
+    first_line: int = 1  # of such a file, where its rows may begin
+    header_cells: int = 0  # on the line above that, or 0 if it has no header
     categories: set[str] = field(default_factory=set)  # columns whose type says they hold labels
+    objects: set[str] = field(default_factory=set)  # those of lists, bytes and the like
 
     @property
     def place(self) -> str:
@@ -61,8 +65,9 @@ def _text_sheet(path: PathLike, header_line: int | None, known: Sequence[str]) -
     with reading(path) as file:
         separator = find_separator(file, known)
         file.seek(0)
-        names, first_line, tallies = survey(read_lines(file, known), header_line, known)
-    has_header = names is not None
+        names, first_line, tallies, header_cells = survey(
+            read_lines(file, known), header_line, known
+        )
     if names is None:
         while tallies and not "".join(tallies[-1]).strip():  # a separator ends each line
             tallies.pop()
@@ -75,7 +80,7 @@ def _text_sheet(path: PathLike, header_line: int | None, known: Sequence[str]) -
                     is_short = len(line.cells) < len(names) and not line.filled
                     yield Line(line.number, [""] * len(names)) if is_short else line
 
-    return Sheet(str(path), names, tallies, lines, separator, (first_line - 1) * has_header)
+    return Sheet(str(path), names, tallies, lines, separator, first_line, header_cells)
 
 
 def _frames_sheet(name: str, frames: Callable[[], Iterator["pd.DataFrame"]]) -> Sheet:
@@ -84,12 +89,23 @@ def _frames_sheet(name: str, frames: Callable[[], Iterator["pd.DataFrame"]]) -> 
     def lines() -> Iterator[Line]:
         first_row = 1
         for frame in frames():
-            yield from frame_lines(frame, first_row)
+            shown = frame.copy(deep=False)
+            for place in _object_columns(frame):
+                objects.add(names[place])
+                shown.isetitem(place, frame.iloc[:, place].astype(object).map(repr, "ignore"))
+            yield from frame_lines(shown, first_row)
             first_row += len(frame)
 
-    first = next(frames())
+    first, objects = next(frames()), set[str]()
     names = [unprotect(text.strip()) for text in frame_header(first)]
     with located(name):
         tallies = count_texts((line.cells for line in lines()), len(names))
     categories = {n for n, kind in zip(names, first.dtypes, strict=True) if kind == "category"}
-    return Sheet(name, names, tallies, lines, categories=categories)
+    return Sheet(name, names, tallies, lines, categories=categories, objects=objects)
+
+
+def _object_columns(frame: "pd.DataFrame") -> Iterator[int]:
+    for place, (_, column) in enumerate(frame.items()):
+        first = next(iter(column.dropna()), None) if column.dtype.kind in "OSV" else None
+        if isinstance(first, bytes | list | tuple | set | dict | np.ndarray):
+            yield place
