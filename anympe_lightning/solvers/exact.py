@@ -42,7 +42,7 @@ def eliminate_all(network: FactorNetwork, evidence: Array, options: Options) -> 
                 "raise --memory_budget_mb"
             )
             if (rows[part] < UNKNOWN).any():
-                raise InputError(f"marginal MAP on a network needs exact elimination, and {reason}")
+                raise InputError(f"exact cannot answer: {reason}. The method auto needs less")
             raise _refusal(reason)
 
     run_slices(solve, len(rows), per_thread=8)

@@ -45,7 +45,7 @@ def _by_elimination(
     """The answers of the queries that are narrow enough, and the places of the others."""
     assert model.factors is not None
     entries = options.memory_budget / 8
-    if not is_exact and (evidence >= UNKNOWN).all():
+    if not is_exact and (options.time_limit or (evidence >= UNKNOWN).all()):
         entries = min(entries, CHEAP_TOTAL * top)
     rows, counts = best_few(model.factors.tables, evidence, top, entries, options.seed)
     query, rank = np.nonzero(np.arange(top) < counts[:, None])

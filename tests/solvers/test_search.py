@@ -5,14 +5,16 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
 
 from anympe_lightning import InputError, Predictor
 from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder
 from anympe_lightning.runtime.parallel import limit_threads
+from anympe_lightning.solvers.factor.marginal import MarginalSearch
 from anympe_lightning.solvers.factor.search import NetworkSearch
-from tests.truth import grid
+from tests.truth import grid, random_network, seeds
 
 MODEL = grid(14)
 QUERIES = hide_cells(MODEL.sample(4), np.arange(4), (0.95, 0.95), 0)
@@ -96,3 +98,38 @@ assert not {"torch", "lightning", "wandb"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "a.csv").read_text().splitlines()[1].startswith("1,0.693")
+
+
+@given(seed=seeds)
+def test_marginal_map_is_searched_soundly_when_nothing_is_cheap(seed):
+    known = random_network(seed, count=9, factors=14)
+    queries = known.queries(3, seed, 0.9)
+    queries[np.random.default_rng(seed).random(queries.shape) < 0.4] = -2
+    for query in queries[(queries == -1).any(1)]:
+        search = MarginalSearch(known.model, 2**20, query, query, seed)
+        search.block_entries, best = 16, known.best(query)
+        for _ in zip(range(60), search.steps(), strict=False):
+            assert search.score == pytest.approx(known.log_value(search.best), abs=1e-9)
+            assert search.bound >= best - 1e-9
+        assert search.score == pytest.approx(best, abs=1e-9)
+
+
+def test_marginal_map_too_wide_to_eliminate_is_searched_or_refused():
+    model, query = grid(8), np.where(np.arange(64) % 8 < 6, -2, -1)[None]
+    predictor, query[0, ::8] = Predictor(model), -1
+    exact = predictor.predict(query, "exact")
+    with pytest.raises(InputError, match="raise --memory_budget_mb"):
+        predictor.predict(query, "exact", memory_budget_mb=0.05)
+    found = predictor.predict(query, memory_budget_mb=0.05)
+    assert found.log_score == pytest.approx(exact.log_score)
+    assert found.upper_bound > found.log_score
+    with pytest.raises(InputError, match="even one such sum"):
+        predictor.predict(query, memory_budget_mb=0.0001)
+
+
+def test_with_no_time_limit_auto_ends_where_exact_does(monkeypatch):
+    monkeypatch.setattr(NetworkSearch, "default_steps", 1)
+    predictor, query = Predictor(grid(17)), np.full((1, 289), -1)
+    answers = predictor.predict(query)
+    assert answers.status.tolist() == ["optimal"]
+    assert answers.log_score == predictor.predict(query, "exact").log_score

@@ -110,6 +110,12 @@ def _keep_whole_components(
 
 
 @kernel
+def reach(t: Tables, distance: Array, queue: Array, count: int) -> int:
+    """`spread` from the first `count` of the queue, for Python to call."""
+    return spread(t, distance, queue, 0, count)
+
+
+@kernel
 def _order_each(
     t: Tables,
     rows: Array,
