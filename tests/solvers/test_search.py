@@ -12,9 +12,10 @@ from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder
 from anympe_lightning.runtime.parallel import limit_threads
+from anympe_lightning.solvers.factor import dual
 from anympe_lightning.solvers.factor.marginal import MarginalSearch
 from anympe_lightning.solvers.factor.search import NetworkSearch
-from tests.truth import grid, random_network, seeds
+from tests.truth import grid, network_from, random_network, seeds
 
 MODEL = grid(14)
 QUERIES = hide_cells(MODEL.sample(4), np.arange(4), (0.95, 0.95), 0)
@@ -133,3 +134,16 @@ def test_with_no_time_limit_auto_ends_where_exact_does(monkeypatch):
     answers = predictor.predict(query)
     assert answers.status.tolist() == ["optimal"]
     assert answers.log_score == predictor.predict(query, "exact").log_score
+
+
+@given(seed=seeds)
+def test_the_relaxation_solves_a_chain_with_zeros(seed):
+    rng = np.random.default_rng(seed)
+    tables = [
+        rng.random((3, 3)) * ((rng.random((3, 3)) < 0.6) | np.eye(3, dtype=bool)) for _ in range(5)
+    ]
+    known = network_from([3] * 6, [[v, v + 1] for v in range(5)], tables)
+    query = np.int16([-1, -1, 1, -1, -1, -1])
+    row, margins = dual.agreed_states(known.model.tables, query, np.geomspace(1, 1e-6, 2000))
+    assert known.log_value(row) == pytest.approx(known.best(query), abs=1e-3)
+    assert (margins >= 0).all()

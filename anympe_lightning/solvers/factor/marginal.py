@@ -5,6 +5,7 @@ of them left free. So blocks of MAP variables are solved exactly in turn, from s
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from anympe_lightning.solvers.factor.search import ENTRIES_PER_VISIT, NetworkSea
 ORDERINGS = 8
 BLOCK_COST = 4  # in sums: what a block may take, unless it is small anyway
 FIRST_BLOCK, GROWTH = 8.0, 1.25
-START_STEPS = 12  # of the search over all variables, whose answer is a start
+START_STEPS = 48  # of the search over all variables, between two starts taken from it
 
 
 class MarginalSearch(Search):
@@ -45,16 +46,22 @@ class MarginalSearch(Search):
                 "marginal MAP scores each answer by an exact sum, and even one such sum needs more "
                 f"than the memory budget of {memory / 2**20:g} MB; raise --memory_budget_mb"
             )
-        least = ENTRIES_PER_VISIT * np.count_nonzero(query < 0)
+        least = ENTRIES_PER_VISIT * int(np.count_nonzero(query < 0))
         self.block_entries = min(max(BLOCK_COST * self.sums.entries, least), memory / 8)
 
     def steps(self) -> Iterator[float]:
         self.offer(self.best, self._score(self.network.tables, self.best))
         entries, seconds = self.block_entries, components.SECONDS_PER_ENTRY
         self._bound(8.0)
+        opened, tried = np.maximum(self.query, UNKNOWN), set()
+        # With nothing summed out, a good answer is possible, and has a large sum too.
+        starts = NetworkSearch(self.network, self.memory, opened, opened, below(self.stream, 2**31))
+        steps = starts.steps()
         while True:
-            row = self.best.copy()
-            yield from self._start(row)
+            yield from islice(steps, START_STEPS)
+            start = starts.latest if starts.best.tobytes() in tried else starts.best
+            tried.add(starts.best.tobytes())
+            row = np.where(self.query == UNKNOWN, start, self.query)
             yield from self._polish(row)
             merged = np.where(self.rng.random(len(row)) < 0.5, row, self.best)
             if (row != self.best).any():
@@ -63,16 +70,6 @@ class MarginalSearch(Search):
                 entries = min(2 * entries, self.memory / 8)
                 yield entries * seconds
                 self._prove(entries)
-
-    def _start(self, row: Array) -> Iterator[float]:
-        """A good answer with nothing summed out has a large sum too, and is possible."""
-        opened, seed = np.maximum(self.query, UNKNOWN), below(self.stream, 2**31)
-        search = NetworkSearch(self.network, self.memory, opened, opened, seed)
-        for _, upcoming in zip(range(START_STEPS), search.steps(), strict=False):
-            if search.proved:
-                break
-            yield upcoming
-        row[self.free] = search.best[self.free]
 
     def _polish(self, row: Array) -> Iterator[float]:
         """Until every MAP variable has been in a block since its last gain."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.models.factor.ordering import find_order
 from anympe_lightning.runtime.compiled import Array, below
 from anympe_lightning.solvers.anytime import Search
-from anympe_lightning.solvers.factor import components, moves
+from anympe_lightning.solvers.factor import components, dual, moves
 from anympe_lightning.solvers.factor.fusion import fuse
 
 HOT, COLD = 0.6, 0.1  # in mean couplings
@@ -23,6 +24,10 @@ THICKNESS = range(8, 23)
 BLOCK_VARIABLES = 2000
 PATIENCE = 1  # blocks in a row that gain nothing
 ENTRIES_PER_VISIT = 400  # what solving a block costs for each of its variables
+VISITS_A_ROUND = (
+    1000  # entries of the relaxation that cost about what a round does, for each variable
+)
+FEWEST_SWEEPS, MOST_SWEEPS, DOUBTED_BITS = 30, 4000, 16.0
 FIRST_PROOF, PROOF_SPACING = 8, 4  # in steps
 
 
@@ -38,6 +43,9 @@ class NetworkSearch(Search):
         self.network, self.tables, self.most_entries = network, network.penalised, memory / 8
         self.score = row_score(self.tables, self.best)
         self.nothing_later = np.zeros(len(query), bool)
+        # Annealing is at its worst among zeros, and the relaxation at its best.
+        self.relaxing_share = 1 / 16 if np.isfinite(network.tables.values).all() else 1.0
+        self.sweeps, self.doubted, self.latest = 0, 0.5, self.best
         # A block must hold a few variables even where each has many states.
         self.block_bits = max(
             BLOCK_BITS, min(14.0, 3 * np.log2(self.tables.sizes[self.free]).mean())
@@ -46,30 +54,68 @@ class NetworkSearch(Search):
     def steps(self) -> Iterator[float]:
         self._bound(4.0)
         proof_at = FIRST_PROOF
-        for step, _ in enumerate(self._improve(), 1):
+        for step, upcoming in enumerate(self._improve(), 1):
             if step == proof_at:  # as much work on a proof as the search has had, at most
                 entries = min(step * len(self.free) * ENTRIES_PER_VISIT, self.most_entries)
                 yield entries * components.SECONDS_PER_ENTRY
                 self._prove(entries)
                 proof_at *= PROOF_SPACING
-            yield 0.0
+            yield upcoming
 
-    def _improve(self) -> Iterator[None]:
-        """Each round anneals a new answer, and fuses the recent ones into the best."""
+    def _improve(self) -> Iterator[float]:
+        """Each round makes a new answer, and fuses the recent ones into the best.
+
+        It comes from annealing or from the relaxation, whichever did better when last tried.
+        """
         recent: deque[Array] = deque(maxlen=POOL)
+        scores, agreed = {False: -np.inf, True: -np.inf}, None
         if self.has_start:
             yield from self._polish(self.best.copy(), PATIENCE)
-        while True:
-            row = self.best.copy()
-            temperatures = self.network.coupling * np.geomspace(HOT, COLD, SWEEPS)
-            run_chain(self.network.softened, row, self.free, temperatures, self.stream)
+        for number in count(1):
+            is_relaxed = scores[True] > scores[False]
+            if number > 1 and number.bit_count() == 1:
+                is_relaxed, effort = True, number * (1 if is_relaxed else self.relaxing_share)
+                visits = effort * len(self.free) * VISITS_A_ROUND
+                sweeps = min(
+                    int(visits / (dual.sweep_cost(self.tables, self.free) + 1)), MOST_SWEEPS
+                )
+                if sweeps >= FEWEST_SWEEPS and (agreed is None or sweeps > self.sweeps):
+                    yield min(visits, 1e8) * components.SECONDS_PER_ENTRY
+                    agreed, self.sweeps = self._relax(sweeps), sweeps
+            elif (number - 1).bit_count() == 1:
+                is_relaxed = False
+            is_relaxed = is_relaxed and agreed is not None
+            self.latest = row = self._around(*agreed) if agreed and is_relaxed else self._annealed()
             yield from self._polish(row, PATIENCE)
+            scores[is_relaxed] = row_score(self.tables, row)
             recent.append(row)
             fused = self.best.copy()
             fuse(self.tables, fused, np.array(recent), self.free, FUSION_BITS, self.stream)
             yield from self._polish(fused, PATIENCE)
 
-    def _polish(self, row: Array, patience: int) -> Iterator[None]:
+    def _annealed(self) -> Array:
+        row, temperatures = (
+            self.best.copy(),
+            self.network.coupling * np.geomspace(HOT, COLD, SWEEPS),
+        )
+        run_chain(self.network.softened, row, self.free, temperatures, self.stream)
+        return row
+
+    def _relax(self, sweeps: int) -> tuple[Array, Array]:
+        temperatures = min(self.network.coupling, 1.0) * np.geomspace(1, 0.01, sweeps)
+        return dual.agreed_states(self.network.tables, self.query, temperatures)
+
+    def _around(self, agreed: Array, margins: Array) -> Array:
+        """The relaxation's surest states, with as many of the others as fit solved exactly."""
+        rng, row = np.random.default_rng(self.stream.copy()), agreed.copy()
+        doubts = (margins[self.free] + 0.05) * rng.lognormal(0, 0.7, len(self.free))
+        block = self.free[np.argsort(doubts)[: int(self.doubted * len(self.free)) + 1]]
+        order = find_order(self.tables, block, self.nothing_later, DOUBTED_BITS, self.stream)
+        components.eliminate(self.tables, row, order.variables, self.most_entries)
+        self.doubted = min(1.0, self.doubted * (0.9 if len(order.dropped) > 2 else 1.08))
+        return row
+
+    def _polish(self, row: Array, patience: int) -> Iterator[float]:
         score, failures = row_score(self.tables, row), 0
         patience *= -(-len(self.free) // BLOCK_VARIABLES)
         while failures < patience:
@@ -82,7 +128,7 @@ class NetworkSearch(Search):
             previous, score = score, row_score(self.tables, row)
             failures = 0 if score > previous + 1e-9 else failures + 1
             self._absorb(row)
-            yield
+            yield 0.0
 
     def _absorb(self, row: Array) -> None:
         merged = self.best.copy()
