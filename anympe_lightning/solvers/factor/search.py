@@ -24,9 +24,7 @@ THICKNESS = range(8, 23)
 BLOCK_VARIABLES = 2000
 PATIENCE = 1  # blocks in a row that gain nothing
 ENTRIES_PER_VISIT = 400  # what solving a block costs for each of its variables
-VISITS_A_ROUND = (
-    1000  # entries of the relaxation that cost about what a round does, for each variable
-)
+VISITS_A_ROUND = 1000  # what a round costs for each variable, in entries of the relaxation
 FEWEST_SWEEPS, MOST_SWEEPS, DOUBTED_BITS = 30, 4000, 16.0
 FIRST_PROOF, PROOF_SPACING = 8, 4  # in steps
 
