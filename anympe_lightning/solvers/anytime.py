@@ -29,6 +29,7 @@ class Search(ABC):
         self.has_start = UNKNOWN not in start
         self.best = np.where(start == UNKNOWN, 0, start).astype(np.int16)
         self.score, self.bound = -np.inf, np.inf
+        self.must_stop: Callable[[], bool] = interrupted  # for a long step to ask
 
     @abstractmethod
     def steps(self) -> Iterator[float]:
@@ -63,31 +64,39 @@ def run_searches(
     open_rows = np.flatnonzero((queries == UNKNOWN).any(1)).tolist()
     if len(open_rows) == 0:
         return rows, bounds
-    copies, allowance = 1, None
+    copies, allowance = 1, np.inf
     if options.time_limit is not None:  # spare cores search the same queries from other seeds
         copies = max(1, thread_count() // len(open_rows))
         turns = math.ceil(len(open_rows) / thread_count())
         allowance = (options.time_limit - spent) * len(open_rows) / turns
     settled: set[int] = set()
+    found: dict[tuple[int, int], tuple[float, float, Array]] = {}
 
-    def work(task: tuple[int, int]) -> tuple[float, float, Array]:
-        (index, copy), began = task, clock.now()
+    def work(task: tuple[int, int]) -> None:
+        (index, copy), deadline = task, clock.now() + allowance
         search = make(queries[index], starts[index], options.seed + (copy << 32))
-        for done, upcoming in enumerate(search.steps(), 1):
-            if search.proved or index in settled or interrupted():
-                break
-            if allowance is None:
-                if done >= search.default_steps:
+        search.must_stop = lambda: index in settled or interrupted() or clock.now() >= deadline
+        try:
+            for done, upcoming in enumerate(search.steps(), 1):
+                if options.watch:
+                    options.watch.show(search.best, search.score, search.bound)
+                if search.proved or search.must_stop() or clock.now() + upcoming >= deadline:
                     break
-            elif clock.now() - began + upcoming >= allowance:
-                break
+                if options.time_limit is None and done >= search.default_steps:
+                    break
+        finally:
+            found[task] = search.score, search.bound, search.best
         if search.proved:
             settled.add(index)
-        return search.score, search.bound, search.best
 
-    results = run_each(work, [(index, copy) for index in open_rows for copy in range(copies)])
-    for place, index in enumerate(open_rows):
-        found = results[place * copies : (place + 1) * copies]
-        rows[index] = max(found, key=lambda result: result[0])[2]
-        bounds[index] = min(result[1] for result in found)
+    try:
+        run_each(work, [(index, copy) for index in open_rows for copy in range(copies)])
+    except KeyboardInterrupt:
+        if not options.watch or not found:
+            raise
+        options.watch.was_interrupted = True
+    for index in open_rows:
+        own = [found[index, copy] for copy in range(copies) if (index, copy) in found]
+        rows[index] = max(own, key=lambda result: result[0])[2]
+        bounds[index] = min(result[1] for result in own)
     return rows, bounds

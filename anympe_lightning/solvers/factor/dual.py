@@ -4,6 +4,8 @@ No row's score changes, while the sum of the tables' maxima falls towards the op
 relaxation, and zeros spread. Maxima are softened, because hard ones get stuck short of that optimum.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from anympe_lightning.core.queries import UNKNOWN
@@ -11,24 +13,56 @@ from anympe_lightning.models.factor.kernels import Tables
 from anympe_lightning.runtime.compiled import Array, inner, kernel
 
 NEGLIGIBLE = -20.0  # in temperatures
+ROUNDING_A_SWEEP = 4e-16  # of the tables' magnitudes
+
+
+class Dual:
+    """A network under a query's evidence, as its `tables` stand after the sweeps so far."""
+
+    def __init__(self, t: Tables, query: Array) -> None:
+        self.tables, self.query = t._replace(values=t.values.copy()), query
+        self.free, self._beliefs = np.flatnonzero(query == UNKNOWN), np.zeros(t.offsets[-1])
+        _rule_out(t, self.tables.values, query)
+        finite = np.where(self.tables.values > -np.inf, np.abs(t.values), 0)
+        self._magnitude = np.maximum.reduceat(finite, t.table_start[:-1]).sum()
+        self.sweeps = 0
+
+    def balance(self, temperatures: Array) -> None:
+        """A sweep over the free variables for each temperature."""
+        _balance(self.tables, self.free, temperatures, self.sweeps, self._beliefs)
+        self.sweeps += len(temperatures)
+
+    @property
+    def drift(self) -> float:
+        """How far rounding may have moved any row's score."""
+        return ROUNDING_A_SWEEP * (self.sweeps + 1) * self._magnitude
+
+    @property
+    def bound(self) -> float:
+        return float(peaks(self.tables).sum() + self.drift)
+
+    def agreed(self) -> "Agreed":
+        t, query = self.tables, self.query
+        beliefs, firsts = self._beliefs.clip(-1e300), t.offsets[:-1]
+        ranked = np.lexsort([-beliefs, np.arange(len(query)).repeat(t.sizes)])
+        best, second = ranked[firsts], ranked[firsts + (t.sizes > 1)]
+        row = np.where(query == UNKNOWN, best - firsts, query).astype(np.int16)
+        return Agreed(row, beliefs[best] - beliefs[second])
+
+
+class Agreed(NamedTuple):
+    row: Array  # complete
+    margins: Array  # [variables], by how much each of its states beats the next best
+
+
+def peaks(t: Tables) -> Array:
+    return np.maximum.reduceat(t.values, t.table_start[:-1])
 
 
 def sweep_cost(t: Tables, free: Array) -> float:
     """The entries that one sweep visits."""
     entries = np.diff(t.table_start).repeat(np.diff(t.scope_start))
     return float(np.bincount(t.scope_variable, entries, len(t.sizes))[free].sum())
-
-
-def agreed_states(t: Tables, query: Array, temperatures: Array) -> tuple[Array, Array]:
-    """A complete row, and [variables] by how much each of its states beats the next best."""
-    balanced, beliefs = t._replace(values=t.values.copy()), np.zeros(t.offsets[-1])
-    _rule_out(t, balanced.values, query)
-    _balance(balanced, np.flatnonzero(query == UNKNOWN), temperatures, beliefs)
-    beliefs, firsts = beliefs.clip(-1e300), t.offsets[:-1]
-    ranked = np.lexsort([-beliefs, np.arange(len(query)).repeat(t.sizes)])
-    best, second = ranked[firsts], ranked[firsts + (t.sizes > 1)]
-    row = np.where(query == UNKNOWN, best - firsts, query).astype(np.int16)
-    return row, beliefs[best] - beliefs[second]
 
 
 @kernel
@@ -45,11 +79,8 @@ def _rule_out(t: Tables, values: Array, query: Array) -> None:
 
 
 @kernel
-def _balance(t: Tables, free: Array, temperatures: Array, beliefs: Array) -> None:
-    """A sweep over the free variables for each temperature, in place.
-
-    `beliefs` [total states] gets each state's best score in the variable's tables together.
-    """
+def _balance(t: Tables, free: Array, temperatures: Array, done: int, beliefs: Array) -> None:
+    """`beliefs` [total states] gets each state's best score in the variable's tables together."""
     most = 1
     for variable in free:
         most = max(
@@ -58,7 +89,7 @@ def _balance(t: Tables, free: Array, temperatures: Array, beliefs: Array) -> Non
     peaks = np.empty(most)
     for sweep in range(len(temperatures)):
         for index in range(len(free)):
-            variable = free[index if sweep % 2 else len(free) - 1 - index]
+            variable = free[index if (done + sweep) % 2 else len(free) - 1 - index]
             _balance_at(t, variable, temperatures[sweep], peaks, beliefs)
 
 
