@@ -1,6 +1,7 @@
 """Marginal MAP on a network that is too wide to eliminate at once.
 
-With the MAP variables fixed, the sum over the others is usually narrow, and it stays so with a few
+Where the sums can be taken out for good, what remains is an ordinary search. Otherwise:
+with the MAP variables fixed, the sum over the others is usually narrow, and it stays so with a few
 of them left free. So blocks of MAP variables are solved exactly in turn, from several starts.
 """
 
@@ -13,23 +14,23 @@ from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.factor.buckets import make_plan
 from anympe_lightning.models.factor.elimination import plan_value, run_plan
-from anympe_lightning.models.factor.kernels import Tables
+from anympe_lightning.models.factor.kernels import Tables, row_score
 from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.models.factor.ordering import Order, find_order
 from anympe_lightning.runtime.compiled import Array, below
 from anympe_lightning.solvers.anytime import Search
 from anympe_lightning.solvers.factor import components
+from anympe_lightning.solvers.factor.presummed import presummed
 from anympe_lightning.solvers.factor.search import ENTRIES_PER_VISIT, NetworkSearch
 
 ORDERINGS = 8
 BLOCK_COST = 4  # in sums: what a block may take, unless it is small anyway
 FIRST_BLOCK, GROWTH = 8.0, 1.25
-START_STEPS = 48  # of the search over all variables, between two starts taken from it
+START_STEPS, MOST_START_STEPS = 48, 768  # of the search over all variables, for each start
+PRESUMMED_GROWTH = 16  # times the entries of the network's own tables
 
 
 class MarginalSearch(Search):
-    default_steps = 200
-
     def __init__(
         self, network: FactorNetwork, memory: float, query: Array, start: Array, seed: int
     ) -> None:
@@ -48,21 +49,49 @@ class MarginalSearch(Search):
             )
         least = ENTRIES_PER_VISIT * int(np.count_nonzero(query < 0))
         self.block_entries = min(max(BLOCK_COST * self.sums.entries, least), memory / 8)
+        # A start is worth about as much work as polishing it will take.
+        steps = self.block_entries * len(self.free) / FIRST_BLOCK / least
+        self.start_steps = int(np.clip(steps, START_STEPS, MOST_START_STEPS))
+        self.default_steps = 150 + self.start_steps
 
     def steps(self) -> Iterator[float]:
         self.offer(self.best, self._score(self.network.tables, self.best))
+        entries = min(PRESUMMED_GROWTH * len(self.network.tables.values), self.memory / 8)
+        plain = presummed(self.network, self.query, max(entries, 1), self.stream)
+        return self._without_sums(*plain) if plain else self._by_blocks()
+
+    def _without_sums(self, network: FactorNetwork, query: Array) -> Iterator[float]:
+        search = self._plain_search(network, query, self.best if self.has_start else query)
+        for upcoming in search.steps():
+            self.offer(self._answer_in(search.best), row_score(network.tables, search.best))
+            self.bound = search.bound
+            yield upcoming
+
+    def _plain_search(self, network: FactorNetwork, query: Array, start: Array) -> NetworkSearch:
+        start = np.where(self.query == UNKNOWN, start, query)
+        search = NetworkSearch(network, self.memory, query, start, below(self.stream, 2**31))
+        search.must_stop = self.must_stop
+        return search
+
+    def _answer_in(self, row: Array) -> Array:
+        return np.where(self.query == UNKNOWN, row, self.query)
+
+    def _by_blocks(self) -> Iterator[float]:
         entries, seconds = self.block_entries, components.SECONDS_PER_ENTRY
         self._bound(8.0)
         opened, tried = np.maximum(self.query, UNKNOWN), set()
         # With nothing summed out, a good answer is possible, and has a large sum too.
-        starts = NetworkSearch(self.network, self.memory, opened, opened, below(self.stream, 2**31))
+        starts = self._plain_search(self.network, opened, opened)
         steps = starts.steps()
         while True:
-            yield from islice(steps, START_STEPS)
+            for count in START_STEPS, self.start_steps - START_STEPS:
+                yield from islice(steps, count)
+                if count and starts.best.tobytes() not in tried:
+                    row = self._answer_in(starts.best)
+                    self.offer(row, self._score(self.network.tables, row))
             start = starts.latest if starts.best.tobytes() in tried else starts.best
             tried.add(starts.best.tobytes())
-            row = np.where(self.query == UNKNOWN, start, self.query)
-            yield from self._polish(row)
+            yield from self._polish(row := self._answer_in(start))
             merged = np.where(self.rng.random(len(row)) < 0.5, row, self.best)
             if (row != self.best).any():
                 yield from self._polish(merged)
