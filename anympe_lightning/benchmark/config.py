@@ -88,6 +88,12 @@ class Imputation:
 
 
 @dataclass
+class Command:
+    file: str = ""
+    queries: int = bounded(16384, 1)
+
+
+@dataclass
 class Speed:
     kernels: list[str] = field(default_factory=list)  # model files, against NeuPI
     refinement: dict[str, str] = field(default_factory=dict)  # dataset: family, against autograd
@@ -96,6 +102,15 @@ class Speed:
     diagnosis: list[str] = field(
         default_factory=list
     )  # Bayesian networks, against pyAgrum and pgmpy
+    commands: dict[str, Command] = field(default_factory=dict)  # against toulbar2 or max-product
+
+
+@dataclass
+class Competition:
+    folder: str | None = None
+    seconds: float = bounded(10.0, 1e-9)
+    methods: list[str] = field(default_factory=lambda: ["auto"])
+    only: list[str] = field(default_factory=list)  # tasks, families or problems
 
 
 @dataclass
@@ -119,3 +134,4 @@ class BenchmarkConfig:
     wandb: WandbSettings = field(default_factory=WandbSettings)
     gaps: list[float] = bounded([], 1e-6)  # report the time to these, with each student and none
     imputation: Imputation = field(default_factory=Imputation)
+    competition: Competition = field(default_factory=Competition)

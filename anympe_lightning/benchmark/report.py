@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
-from anympe_lightning.benchmark import analysis, imputation, plots
+from anympe_lightning.benchmark import analysis, competition, imputation, plots
 from anympe_lightning.benchmark.cells import of_kind
 from anympe_lightning.benchmark.config import BenchmarkConfig, LocalEstimates
 from anympe_lightning.benchmark.page import Page
@@ -35,6 +35,8 @@ def build(config: BenchmarkConfig, records: list[dict[str, Any]], planned: int) 
             _local_estimates(page, config.local_estimates, entropies)
     if imputed := of_kind(records, "imputation"):
         imputation.report(page, imputed)
+    if problems := of_kind(records, "competition"):
+        competition.report(page, problems)
     if speeds := of_kind(records, "speed"):
         page.section("Speed", "Median milliseconds, on equal threads. Above 1, we are faster.")
         timed = pd.DataFrame(speeds).set_index(["model", "work", "peer"])

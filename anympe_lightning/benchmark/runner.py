@@ -11,6 +11,8 @@ from typing import Any
 
 from anympe_lightning.benchmark import analysis, report
 from anympe_lightning.benchmark.cells import Cell
+from anympe_lightning.benchmark.commands import command_cells
+from anympe_lightning.benchmark.competition import competition_cells
 from anympe_lightning.benchmark.config import HOLES, IMPUTERS, BenchmarkConfig
 from anympe_lightning.benchmark.diagnosis import diagnosis_cells
 from anympe_lightning.benchmark.imputation import imputation_cells
@@ -22,6 +24,17 @@ from anympe_lightning.config.merging import Layer, Merged
 from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.files import require_writable, writing
 from anympe_lightning.runtime.progress import Pace
+from anympe_lightning.solvers import METHODS
+
+STUDIES = (
+    method_cells,
+    local_estimate_cells,
+    speed_cells,
+    diagnosis_cells,
+    imputation_cells,
+    competition_cells,
+    command_cells,
+)
 
 
 class Benchmark:
@@ -32,8 +45,7 @@ class Benchmark:
         self.config.methods = {k: m for label, spec in specs for k, m in spec.swept(label).items()}
         _check_names(merged)
         require_writable(folder / "report.html")
-        studies = method_cells, local_estimate_cells, speed_cells, diagnosis_cells, imputation_cells
-        self.cells: list[Cell] = [cell for study in studies for cell in study(self.config, folder)]
+        self.cells: list[Cell] = [cell for study in STUDIES for cell in study(self.config, folder)]
         if not self.cells:
             raise InputError("the config asks for nothing: expected models and methods")
 
@@ -85,6 +97,7 @@ def _check_names(merged: Merged[BenchmarkConfig]) -> None:
         *(("only", name, config.models) for name in config.only),
         *(("imputation.holes", name, HOLES) for name in config.imputation.holes),
         *(("imputation.methods", name, IMPUTERS) for name in config.imputation.methods),
+        *(("competition.methods", name, METHODS) for name in config.competition.methods),
         *(("curves.students", name, config.students) for name in config.curves.students),
         *((f"methods.{k}.student", m.student, config.students) for k, m in config.methods.items()),
     ]

@@ -1,5 +1,6 @@
 """`solve`: the solvers with no trained student, and so without Lightning."""
 
+import sys
 from argparse import Namespace
 from functools import partial
 
@@ -10,6 +11,7 @@ from anympe_lightning.formats.tables.summed import summed_columns
 from anympe_lightning.runs.job import AnswerJob
 from anympe_lightning.runtime.progress import Progress
 from anympe_lightning.solvers.asking import ask
+from anympe_lightning.solvers.best_so_far import BestSoFar
 from anympe_lightning.solvers.options import Options
 from anympe_lightning.solvers.settings import queries_a_batch, solver_values
 
@@ -29,6 +31,8 @@ def solve(arguments: Namespace) -> None:
     recipe = repr([model.fingerprint, method, options])
     read = partial(asked_batches, *given)
     job = AnswerJob(read, variables, summed, arguments.output, recipe, options.confidence)
+    if job.query_count == 1:
+        options.best_so_far = BestSoFar()
     waiting = job.unfinished()
     with Progress("batches answered", len(waiting), shown=len(waiting) > 1) as progress:
         for done, (index, batch) in enumerate(job.batches(waiting), 1):
@@ -37,3 +41,6 @@ def solve(arguments: Namespace) -> None:
     job.finish()
     if job.output:
         print(job.summary())
+    if options.best_so_far and options.best_so_far.was_interrupted:
+        print("interrupted: the answer is the best one found so far", file=sys.stderr)
+        raise KeyboardInterrupt

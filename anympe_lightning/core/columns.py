@@ -3,7 +3,9 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import repeat
 from operator import getitem, itemgetter
+from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
@@ -113,13 +115,12 @@ class Columns:
         self._lookups = [state_lookup(variables, variable) for variable in self._labelled]
         # Two spare slices make itemgetter return a tuple however few columns there are.
         self._pick = itemgetter(*map(self.positions.get, self._labelled), slice(0), slice(0))
+        self._pack = Struct(f"{len(self._labelled)}h").pack
 
     def read(self, lines: Sequence[Line]) -> Cells:
-        labelled = np.empty((len(lines), len(self._labelled)), np.int16)
-        for row, line in enumerate(lines):
-            labelled[row] = self._states(line)
         states = np.full((len(lines), len(self.variables)), UNKNOWN, np.int16)
-        states[:, self._labelled] = labelled
+        labelled = np.frombuffer(b"".join(map(self._states, lines)), np.int16)
+        states[:, self._labelled] = labelled.reshape(len(lines), len(self._labelled))
         numbers = np.full((len(lines), len(self._binned)), np.nan)
         for column, variable in enumerate(self._binned):
             if variable in self.positions:
@@ -156,17 +157,17 @@ class Columns:
                 typed[name] = np.where((states[:, variable] >= 0) & is_own, texts, "")
         return typed
 
-    def _states(self, line: Line) -> list[int]:
+    def _states(self, line: Line) -> bytes:
         number, cells = line
         if len(cells) != self.width or self.unnamed:
             self._check_width(line)
         try:
-            return list(map(getitem, self._lookups, self._pick(cells)))
+            return self._pack(*map(getitem, self._lookups, self._pick(cells)))
         except KeyError:
-            return [
-                self._state(variable, lookup, cells[self.positions[variable]], number)
-                for variable, lookup in zip(self._labelled, self._lookups, strict=True)
-            ]
+            texts = self._pick(cells)
+            return self._pack(
+                *map(self._state, self._labelled, self._lookups, texts, repeat(number))
+            )
 
     def _numbers(self, variable: int, lines: Sequence[Line]) -> tuple[Array, Array]:
         bins, position = self._binned[variable], self.positions[variable]

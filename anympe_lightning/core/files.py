@@ -64,7 +64,7 @@ def whole_text(path: PathLike) -> Iterator[str]:
 
 
 @contextmanager
-def _naming_write_errors(path: PathLike) -> Iterator[None]:
+def naming_write_errors(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -76,7 +76,7 @@ def require_writable(path: PathLike) -> None:
     target = Path(path)
     if target.exists() and not target.is_file():
         raise InputError(f"{path}: cannot write it: it is not a regular file")
-    with _naming_write_errors(path):
+    with naming_write_errors(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=target.parent).close()
 
@@ -88,7 +88,7 @@ def writing(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
     mode = {"mode": "wb"} if binary else {"mode": "wt", "encoding": "utf-8", "newline": ""}
-    with _naming_write_errors(path):
+    with naming_write_errors(path):
         try:
             with _opener(path)(draft, **mode) as file:
                 yield file
@@ -111,5 +111,5 @@ def require_version(found: Any, newest: int) -> None:
 
 @contextmanager
 def appending(path: PathLike) -> Iterator[IO[str]]:
-    with _naming_write_errors(path), open(path, "a", encoding="utf-8", newline="") as file:
+    with naming_write_errors(path), open(path, "a", encoding="utf-8", newline="") as file:
         yield file

@@ -26,6 +26,7 @@ from anympe_lightning.formats.tables.answer_files import (
     write_csv,
 )
 from anympe_lightning.formats.tables.terminal import print_answers
+from anympe_lightning.runs.spool import Spool
 from anympe_lightning.runtime.compiled import Array
 
 
@@ -44,23 +45,21 @@ class AnswerJob:
         recipe: str,
         has_confidence: bool = False,
     ) -> None:
-        self._read, self.variables, self._summed = read, variables, summed
+        self.variables, self._summed = variables, summed
         self.output, self._stdout = None if output in (None, "-") else Path(str(output)), sys.stdout
         if self.output:
             require_output(self.output, has_confidence)
-        digest, self.rows, self.batch_count, self._carries = (
-            hashlib.sha256(recipe.encode() + summed.tobytes()),
-            0,
-            0,
-            False,
-        )
+        digest = hashlib.sha256(recipe.encode() + summed.tobytes())
+        self._queries, self._carries = Spool[Queries](self.output and self.output.parent), False
+        self.query_count = 0
         for queries in read():  # a fault in the last line is reported before any work is done
             digest.update(repr(queries.evidence.shape).encode() + queries.evidence.tobytes())
             for row, weights in (queries.weights or {}).items():
                 digest.update(str(row).encode() + weights.tobytes())
-            self.rows += len(queries.evidence)
-            self.batch_count += 1
+            self._queries.append(queries)
+            self.query_count += len(queries.evidence)
             self._carries |= bool(queries.carried)
+        self.batch_count = len(self._queries)
         self._folder = Path(f"{self.output}.partial") if self.output else _scratch_folder()
         self._name = digest.hexdigest()[:16]
         self.statuses: dict[str, int] = {}
@@ -73,13 +72,9 @@ class AnswerJob:
         return [i for i in range(rank, self.batch_count, ranks) if not self._part(i).exists()]
 
     def batches(self, indices: list[int]) -> Iterator[tuple[int, Queries]]:
-        wanted = set(indices)
-        for index, queries in enumerate(self._read() if wanted else ()):
-            if index in wanted:
-                yield (
-                    index,
-                    Queries(mark_summed(queries.evidence, self._summed), {}, queries.weights),
-                )
+        for index in indices:
+            queries = self._queries[index]
+            yield index, Queries(mark_summed(queries.evidence, self._summed), {}, queries.weights)
 
     def keep(self, index: int, answers: Answers) -> None:
         with writing(self._part(index), binary=True) as file:
@@ -111,7 +106,7 @@ class AnswerJob:
         )
 
     def _finished(self) -> Iterator[tuple[Answers, dict[str, Array]]]:
-        sources, first_query = self._read(), 0
+        first_query = 0
         for index in range(self.batch_count):
             try:
                 with np.load(self._part(index)) as stored:
@@ -126,7 +121,7 @@ class AnswerJob:
             for status, count in zip(*np.unique(answers.status, return_counts=True), strict=True):
                 self.statuses[str(status)] = self.statuses.get(status, 0) + int(count)
             self.score_total += answers.log_score[np.isfinite(answers.log_score)].sum()
-            carried = next(sources).carried if self._carries else {}
+            carried = self._queries[index].carried if self._carries else {}
             if (query := answers.query) is not None:
                 carried = {name: cells[query] for name, cells in carried.items()}
                 answers = replace(answers, query=query + first_query)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
@@ -101,9 +101,10 @@ def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
                     except IndexError:
                         return
                     results[place] = work(item)
-        except BaseException:
-            failed.set()
-            raise
+        except BaseException as error:
+            if not (isinstance(error, CancelledError) and failed.is_set()):
+                failed.set()
+                raise
         finally:
             _local.failed = None
 
@@ -111,8 +112,11 @@ def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
     others = [pool.submit(drain) for _ in range(min(threads, len(pending)) - 1)]
     try:
         drain()
-    finally:
         wait(others)
+    except BaseException:
+        failed.set()
+        wait(others)
+        raise
     for other in others:
         other.result()
     return [results[place] for place in range(len(results))]
@@ -122,6 +126,12 @@ def interrupted() -> bool:
     """Whether the `run_each` that this thread serves has failed, so that long work should stop."""
     failed = getattr(_local, "failed", None)
     return failed is not None and failed.is_set()
+
+
+def stop_if_interrupted() -> None:
+    """For long work that has no partial result to give."""
+    if interrupted():
+        raise CancelledError
 
 
 def run_slices(

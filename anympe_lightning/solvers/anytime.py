@@ -47,6 +47,11 @@ class Search(ABC):
             self.best, self.score = row.copy(), score
 
     @property
+    def true_score(self) -> float:
+        """That of `best` under the model, where `score` makes a zero a finite loss."""
+        return self.score
+
+    @property
     def proved(self) -> bool:
         slack = ROUNDING * (1 + abs(self.score)) if self.score > -np.inf else 0.0
         return self.score + slack >= self.bound
@@ -76,27 +81,20 @@ def run_searches(
         (index, copy), deadline = task, clock.now() + allowance
         search = make(queries[index], starts[index], options.seed + (copy << 32))
         search.must_stop = lambda: index in settled or interrupted() or clock.now() >= deadline
-        try:
-            for done, upcoming in enumerate(search.steps(), 1):
-                if options.watch:
-                    options.watch.show(search.best, search.score, search.bound)
-                if search.proved or search.must_stop() or clock.now() + upcoming >= deadline:
-                    break
-                if options.time_limit is None and done >= search.default_steps:
-                    break
-        finally:
-            found[task] = search.score, search.bound, search.best
+        for done, upcoming in enumerate(search.steps(), 1):
+            if options.best_so_far:
+                options.best_so_far.offer(search.best, search.true_score, search.bound)
+            if search.proved or search.must_stop() or clock.now() + upcoming >= deadline:
+                break
+            if options.time_limit is None and done >= search.default_steps:
+                break
+        found[task] = search.score, search.bound, search.best
         if search.proved:
             settled.add(index)
 
-    try:
-        run_each(work, [(index, copy) for index in open_rows for copy in range(copies)])
-    except KeyboardInterrupt:
-        if not options.watch or not found:
-            raise
-        options.watch.was_interrupted = True
+    run_each(work, [(index, copy) for index in open_rows for copy in range(copies)])
     for index in open_rows:
-        own = [found[index, copy] for copy in range(copies) if (index, copy) in found]
+        own = [found[index, copy] for copy in range(copies)]
         rows[index] = max(own, key=lambda result: result[0])[2]
         bounds[index] = min(result[1] for result in own)
     return rows, bounds

@@ -11,7 +11,7 @@ from anympe_lightning.models.base import Model
 from anympe_lightning.models.weighted import Weighted
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers.dispatch import run_method
-from anympe_lightning.solvers.options import Options
+from anympe_lightning.solvers.options import Options, scored
 from anympe_lightning.solvers.partial import alike, require_takes_weights, weighted
 from anympe_lightning.solvers.posteriors import out_of_reach, posteriors
 
@@ -31,6 +31,8 @@ def ask(
             (asked, constant), given = weighted(model, own), replace(given, student=None)
             if isinstance(asked, Weighted) and method == "auto" and given.start is None:
                 given.start = _answers_to_heaviest(model, evidence[places], own, options)
+        if given.best_so_far:
+            given.best_so_far.offset = constant
         found = _answers(method, asked, evidence[places], given)
         query = places if found.query is None else places[found.query]
         log_score, upper_bound = found.log_score + constant, found.upper_bound + constant
@@ -56,9 +58,9 @@ def _answers(method: str, model: Model, evidence: Array, options: Options) -> An
     if options.top:
         from anympe_lightning.solvers.ranking import ranked  # it imports every solver of `auto`
 
-        answers = ranked(method, model, evidence, options, options.top)
+        answers = ranked(method, model, evidence, replace(options, best_so_far=None), options.top)
     else:
-        answers = run_method(method, model, evidence, options)
+        answers = _until_interrupted(method, model, evidence, options)
     if not options.confidence:
         return answers
     query = np.arange(len(evidence)) if answers.query is None else answers.query
@@ -74,13 +76,22 @@ def _answers(method: str, model: Model, evidence: Array, options: Options) -> An
     )
 
 
+def _until_interrupted(method: str, model: Model, evidence: Array, options: Options) -> Answers:
+    try:
+        return run_method(method, model, evidence, options)
+    except KeyboardInterrupt:
+        if not (best := options.best_so_far) or best.row is None:
+            raise
+        best.was_interrupted = True
+        return scored(model, evidence, best.row[None], np.array([best.bound]))
+
+
 def _answers_to_heaviest(model: Model, evidence: Array, weights: Array, options: Options) -> Array:
     """A start, from beams and the student: as if each weighted cell held its heaviest state."""
     parts = np.split(weights, model.variables.offsets[1:-1])
     heaviest = np.array([p.argmax() if np.ptp(p) else UNKNOWN for p in parts], np.int16)
-    return run_method(
-        "auto", model, np.where(evidence == UNKNOWN, heaviest, evidence), options
-    ).states
+    queries = np.where(evidence == UNKNOWN, heaviest, evidence)
+    return run_method("auto", model, queries, replace(options, best_so_far=None)).states
 
 
 def _warn_if_missing(log_evidence: Array, model: Model, options: Options) -> None:

@@ -31,6 +31,8 @@ def search_hidden_trees(model: HiddenTrees, evidence: Array, options: Options) -
         a_descent = len(model.variables) * sum(tree.transitions.size for tree in model.trees)
         widest = min(widest, np.clip(EFFORT / a_descent, WIDENING, WIDEST))
     while width <= widest and clock.now() < deadline and (groups := search.open_groups(width)):
+        if options.best_so_far:
+            options.best_so_far.offer(search.rows[0], search.scores[0], search.bounds[0])
         run_each(partial(search.branch, width=width, deadline=deadline), groups)
         width *= WIDENING
     return scored(model, evidence, search.rows, search.bounds)

@@ -53,7 +53,11 @@ class _NetworkClimb(Search):
 
     def __init__(self, network: FactorNetwork, query: Array, start: Array, seed: int) -> None:
         super().__init__(query, start, seed)
-        self.tables = network.penalised
+        self.network, self.tables = network, network.penalised
+
+    @property
+    def true_score(self) -> float:
+        return row_score(self.network.tables, self.best)
 
     def steps(self) -> Iterator[float]:
         row, steps = self.first_row(self.tables.sizes), min(len(self.free), 2000)

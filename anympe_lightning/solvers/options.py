@@ -14,8 +14,8 @@ from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.solvers import find_solver
+from anympe_lightning.solvers.best_so_far import BestSoFar
 from anympe_lightning.solvers.settings import SOLVER_OPTIONS, SolverSettings
-from anympe_lightning.solvers.watch import Watch
 
 if TYPE_CHECKING:
     from anympe_lightning.students.student import Student
@@ -29,7 +29,7 @@ class Options(SolverSettings):
     student: "Student | None" = None
     itself: ItselfSettings = field(default_factory=ItselfSettings)
     per_query: PerQuerySettings = field(default_factory=PerQuerySettings)
-    watch: Watch | None = field(default=None, repr=False)
+    best_so_far: BestSoFar | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         numbers = {name: getattr(self, name) for name in SOLVER_OPTIONS if name != "start"}

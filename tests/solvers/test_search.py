@@ -12,7 +12,7 @@ from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder
 from anympe_lightning.runtime.parallel import limit_threads
-from anympe_lightning.solvers.factor import dual
+from anympe_lightning.solvers.factor.dual import Dual
 from anympe_lightning.solvers.factor.marginal import MarginalSearch
 from anympe_lightning.solvers.factor.search import NetworkSearch
 from tests.truth import grid, network_from, random_network, seeds
@@ -144,6 +144,9 @@ def test_the_relaxation_solves_a_chain_with_zeros(seed):
     ]
     known = network_from([3] * 6, [[v, v + 1] for v in range(5)], tables)
     query = np.int16([-1, -1, 1, -1, -1, -1])
-    row, margins = dual.agreed_states(known.model.tables, query, np.geomspace(1, 1e-6, 2000))
+    dual = Dual(known.model.tables, query)
+    dual.balance(np.geomspace(1, 1e-6, 2000))
+    row, margins = dual.agreed()
+    assert dual.bound == pytest.approx(known.best(query), abs=1e-3)
     assert known.log_value(row) == pytest.approx(known.best(query), abs=1e-3)
     assert (margins >= 0).all()

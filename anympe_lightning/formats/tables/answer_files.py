@@ -1,8 +1,8 @@
 """Write answers, or plain rows, a batch at a time: CSV, Parquet, .npy or a UAI result."""
 
-import csv
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,11 +15,13 @@ from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import PathLike, format_suffix, require_writable, writing
 from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.core.variables import Variables
+from anympe_lightning.formats.tables.delimited import quoted
 from anympe_lightning.runtime.compiled import Array
 
 Batch = tuple[Answers | Array, dict[str, Array]]  # answers or plain rows, and carried columns
 
 _BINARY = (".parquet", ".npy")
+_EMPTY_LINE = '""'  # a row of one empty cell, which readers would skip if it were blank
 
 
 def require_output(path: PathLike, has_confidence: bool = False) -> None:
@@ -104,33 +106,30 @@ def _write_parquet(file: IO[Any], variables: Variables, batches: Iterable[Batch]
 def write_csv(
     file: IO[Any], variables: Variables, batches: Iterable[Batch], separator: str
 ) -> None:
-    texts = [protect(label) for states in variables.labels for label in states]
-    labels, writer = (
-        np.array([*texts, ""], object),
-        csv.writer(file, delimiter=separator, lineterminator="\n"),
-    )
+    def in_cells(texts: Iterable[object]) -> list[str]:
+        return [quoted(_text(text), separator) for text in texts]
+
+    labels = np.array(in_cells([*chain(*variables.labels), ""]), object)
     for index, (content, carried) in enumerate(batches):
         rows = content.states if isinstance(content, Answers) else content
-        texts_of = {name: list(map(_carried_text, column)) for name, column in carried.items()}
+        texts_of = {name: in_cells(column) for name, column in carried.items()}
         passed = [name for name in carried if name not in variables.names]
         before = list(map(texts_of.pop, passed))
         results = (
             result_columns(content, variables, carried) if isinstance(content, Answers) else {}
         )
-        after = list(map(_result_texts, results.values()))
         if index == 0:
-            writer.writerow(map(protect, [*passed, *variables.names, *results]))
-        cells = labels[np.where(rows < 0, -1, rows + variables.offsets[:-1])]
+            print(*in_cells([*passed, *variables.names, *results]), sep=separator, file=file)
+        cells = labels.take(np.where(rows < 0, -1, rows + variables.offsets[:-1]))
         for name, typed in texts_of.items():
             column = cells[:, variables.names.index(name)]
             column[:] = [text or label for text, label in zip(typed, column, strict=True)]
-        extra = [np.array(column, object) for column in (*before, *after)]
-        writer.writerows(
-            np.column_stack([*extra[: len(before)], cells, *extra[len(before) :]]).tolist()
-        )
+        parts = *before, map(separator.join, cells.tolist()), *map(_result_texts, results.values())
+        lines = map(separator.join, zip(*parts, strict=True))
+        file.write("".join([f"{line or _EMPTY_LINE}\n" for line in lines]))
 
 
-def _carried_text(cell: object) -> str:
+def _text(cell: object) -> str:
     return "" if cell is None or cell != cell else protect(str(cell))
 
 

@@ -63,12 +63,12 @@ def patched(
         cells = body.split(separator)
     cells += [""] * (width - len(cells))
     for position, cell in changes.items():
-        cells[position] = _quoted(cell, separator)
-    cells[width:width] = [_quoted(cell, separator) for cell in added]
+        cells[position] = quoted(cell, separator)
+    cells[width:width] = [quoted(cell, separator) for cell in added]
     return separator.join(cells) + text[len(body) :]
 
 
-def _quoted(cell: str, separator: str) -> str:
+def quoted(cell: str, separator: str) -> str:
     is_plain = not (separator in cell or '"' in cell or "\n" in cell or "\r" in cell)
     return cell if is_plain and (cell or separator != " ") else '"' + cell.replace('"', '""') + '"'
 

@@ -73,6 +73,11 @@ def _split(value: float) -> tuple[float, int]:
 
 
 @inner
+def _join(is_max: bool, first: float, second: float) -> float:
+    return (first if first > second else second) if is_max else first + second
+
+
+@inner
 def is_lone_term(c: CircuitArrays, node: int) -> bool:
     return (
         c.term_start[node + 1] - c.term_start[node] == 1
@@ -81,7 +86,9 @@ def is_lone_term(c: CircuitArrays, node: int) -> bool:
 
 
 @kernel
-def _upward(c: CircuitArrays, inputs: Array, mantissa: Array, exponent: Array) -> None:
+def _upward(
+    c: CircuitArrays, maximised: Array, inputs: Array, mantissa: Array, exponent: Array
+) -> None:
     lanes = inputs.shape[1]
     total, scale, term_value = np.empty(lanes), np.empty(lanes, np.int64), np.empty(lanes)
     for node in range(len(c.is_sum)):
@@ -103,16 +110,21 @@ def _upward(c: CircuitArrays, inputs: Array, mantissa: Array, exponent: Array) -
             first_term = c.term_start[node]
             for term in range(first_term, c.term_start[node + 1]):
                 state, at = c.offsets[c.term_variable[term]], c.value_start[term]
+                is_max = maximised[c.term_variable[term]]
                 if c.value_start[term + 1] - at == 2:
                     low, high = c.values[at], c.values[at + 1]
                     for lane in range(lanes):
-                        total[lane] *= low * inputs[state, lane] + high * inputs[state + 1, lane]
+                        total[lane] *= _join(
+                            is_max, low * inputs[state, lane], high * inputs[state + 1, lane]
+                        )
                 else:
                     term_value[:] = 0.0
                     for k in range(c.value_start[term + 1] - at):
                         value = c.values[at + k]
                         for lane in range(lanes):
-                            term_value[lane] += value * inputs[state + k, lane]
+                            term_value[lane] = _join(
+                                is_max, term_value[lane], value * inputs[state + k, lane]
+                            )
                     for lane in range(lanes):
                         total[lane] *= term_value[lane]
                 if (term - first_term) % TERMS_PER_RESCALE == TERMS_PER_RESCALE - 1:
@@ -133,6 +145,8 @@ def _upward(c: CircuitArrays, inputs: Array, mantissa: Array, exponent: Array) -
 @kernel
 def _downward(
     c: CircuitArrays,
+    maximised: Array,
+    steepest: int,
     inputs: Array,
     mantissa: Array,
     exponent: Array,
@@ -177,15 +191,15 @@ def _downward(
         if c.term_start[node] == c.term_start[node + 1]:
             continue
         for lane in range(lanes):
-            share[lane] *= _power_of_two(min(scale[lane], GRADIENT_EXPONENT))
+            share[lane] *= _power_of_two(min(scale[lane], steepest))
         for term in range(c.term_start[node], c.term_start[node + 1]):
             state, at = c.offsets[c.term_variable[term]], c.value_start[term]
-            size = c.value_start[term + 1] - at
+            size, is_max = c.value_start[term + 1] - at, maximised[c.term_variable[term]]
             if size == 2 and not lone:
                 low, high = c.values[at], c.values[at + 1]
                 for lane in range(lanes):
-                    part = share[lane] / (
-                        low * inputs[state, lane] + high * inputs[state + 1, lane]
+                    part = share[lane] / _join(
+                        is_max, low * inputs[state, lane], high * inputs[state + 1, lane]
                     )
                     gradient[state, lane] += low * part
                     gradient[state + 1, lane] += high * part
@@ -194,7 +208,7 @@ def _downward(
             for k in range(0 if lone else size):
                 value = c.values[at + k]
                 for lane in range(lanes):
-                    ratio[lane] += value * inputs[state + k, lane]
+                    ratio[lane] = _join(is_max, ratio[lane], value * inputs[state + k, lane])
             for lane in range(lanes):
                 ratio[lane] = share[lane] / ratio[lane]
             for k in range(size):
@@ -204,7 +218,18 @@ def _downward(
 
 
 @kernel
-def value_and_gradient(c: CircuitArrays, probabilities: Array, value: Array, out: Array) -> None:
+def value_and_gradient(
+    c: CircuitArrays,
+    maximised: Array,
+    steepest: int,
+    probabilities: Array,
+    value: Array,
+    out: Array,
+) -> None:
+    """A term takes its best state, and not their sum, where `maximised` [variables] is set.
+
+    Gradients stop near 2 ** steepest.
+    """
     rows, states = probabilities.shape
     lanes = min(LANES, rows)
     shape = (len(c.is_sum), lanes)
@@ -217,8 +242,8 @@ def value_and_gradient(c: CircuitArrays, probabilities: Array, value: Array, out
             for lane in range(used):
                 inputs[state, lane] = probabilities[start + lane, state]
         gradient[:] = 0.0
-        _upward(c, inputs, mantissa, exponent)
-        _downward(c, inputs, mantissa, exponent, flow, flow_exponent, gradient)
+        _upward(c, maximised, inputs, mantissa, exponent)
+        _downward(c, maximised, steepest, inputs, mantissa, exponent, flow, flow_exponent, gradient)
         for lane in range(used):
             value[start + lane] = np.log(mantissa[-1, lane]) + LOG_2 * exponent[-1, lane]
             for state in range(states):
@@ -231,7 +256,7 @@ def log_score(c: CircuitArrays, rows: Array, out: Array) -> None:
     lanes = min(LANES, len(rows))
     shape = (len(c.is_sum), lanes)
     mantissa, exponent = np.empty(shape), np.empty(shape, np.int64)
-    inputs = np.empty((c.offsets[-1], lanes))
+    inputs, maximised = np.empty((c.offsets[-1], lanes)), np.zeros(rows.shape[1], np.bool_)
     for start in range(0, len(rows), lanes):
         used = min(lanes, len(rows) - start)
         for variable in range(rows.shape[1]):
@@ -240,7 +265,7 @@ def log_score(c: CircuitArrays, rows: Array, out: Array) -> None:
                 for lane in range(used):
                     cell = rows[start + lane, variable]
                     inputs[first + state, lane] = (cell == state) | (cell < 0)
-        _upward(c, inputs, mantissa, exponent)
+        _upward(c, maximised, inputs, mantissa, exponent)
         for lane in range(used):
             score = np.log(mantissa[-1, lane]) + LOG_2 * exponent[-1, lane]
             out[start + lane] = score if exponent[-1, lane] > c.zero_exponent // 2 else -np.inf

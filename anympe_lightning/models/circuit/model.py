@@ -60,9 +60,10 @@ class Circuit(Model):
     def value_and_gradient(self, probabilities: Array) -> tuple[Array, Array]:
         """The log of the circuit's polynomial at per-state probabilities, and its gradient."""
         value, gradient = np.empty(len(probabilities)), np.empty_like(probabilities)
+        settings = np.zeros(len(self.variables), bool), kernels.GRADIENT_EXPONENT
         run_slices(
             lambda part: kernels.value_and_gradient(
-                self.arrays, probabilities[part], value[part], gradient[part]
+                self.arrays, *settings, probabilities[part], value[part], gradient[part]
             ),
             len(probabilities),
             kernels.LANES,

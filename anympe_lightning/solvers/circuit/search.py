@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 
+from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.circuit.determinism import deciding_variables
 from anympe_lightning.models.circuit.model import Circuit
 from anympe_lightning.runtime import clock
@@ -13,6 +14,7 @@ from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.parallel import run_slices
 from anympe_lightning.solvers.anytime import Search
 from anympe_lightning.solvers.circuit import kernels, passes
+from anympe_lightning.solvers.circuit.abreast import prove_abreast
 
 FIRST_BUDGET = 48  # passes over the circuit
 RESTARTS = 16
@@ -27,11 +29,16 @@ def tree_of(circuit: Circuit) -> passes.Tree:
 
 
 def prove_cheap(circuit: Circuit, rows: Array) -> None:
-    """Fill the rows that a first round proves. In one kernel, since most queries end here."""
+    """Fill the rows that a first round proves. Most queries end here."""
     c, tree = circuit.arrays, tree_of(circuit)
+    if (tree.deciding < 0).all():  # only the search of one query exploits deterministic sums
+        prove_abreast(circuit, rows)
+    is_open = (rows == UNKNOWN).any(1)
+    rest = rows[is_open]
     run_slices(
-        lambda part: kernels.prove_each(c, tree, rows[part], FIRST_BUDGET), len(rows), per_thread=8
+        lambda part: kernels.prove_each(c, tree, rest[part], FIRST_BUDGET), len(rest), per_thread=8
     )
+    rows[is_open] = rest
 
 
 class CircuitSearch(Search):
@@ -44,6 +51,10 @@ class CircuitSearch(Search):
         c, tree = circuit.arrays, tree_of(circuit)
         self.parts = c, tree, passes.prepare(c, tree, query)
         self.impossible = c.zero_exponent * passes.LOG_2 / 2
+
+    @property
+    def true_score(self) -> float:
+        return self.score if self.score > self.impossible else -np.inf
 
     def steps(self) -> Iterator[float]:
         if self.has_start:

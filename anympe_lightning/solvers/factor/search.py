@@ -57,6 +57,10 @@ class NetworkSearch(Search):
         # A block must hold a few variables even where each has many states.
         self.block_bits = max(BLOCK_BITS, min(14.0, 3 * np.log2(sizes).mean()))
 
+    @property
+    def true_score(self) -> float:
+        return row_score(self.network.tables, self.best)
+
     def steps(self) -> Iterator[float]:
         self._bound(4.0)
         proof_at = FIRST_PROOF
