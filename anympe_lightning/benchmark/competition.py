@@ -16,7 +16,7 @@ from anympe_lightning.core.errors import InputError, listing
 from anympe_lightning.core.files import reading
 from anympe_lightning.core.queries import SUMMED, UNKNOWN, mark_summed
 from anympe_lightning.formats.model_files import load_model
-from anympe_lightning.formats.tables.delimited import read_lines
+from anympe_lightning.formats.tables.delimited import Lines
 from anympe_lightning.formats.tables.query_files import read_queries
 from anympe_lightning.formats.tables.summed import summed_columns
 from anympe_lightning.runtime import clock
@@ -40,7 +40,7 @@ def competition_cells(config: BenchmarkConfig, folder: Path) -> Iterator[Cell]:
 def _problems(index: Path) -> list[dict[str, str]]:
     with reading(index) as file:
         header, problems = [], []
-        for line in filter(lambda line: line.filled, read_lines(file, COLUMNS)):
+        for line in filter(lambda line: line.filled, Lines(file, COLUMNS)):
             if header:
                 problem = dict(zip(header, map(str.strip, line.cells), strict=False))
                 problem["task"] = folded(problem.get("task", ""))

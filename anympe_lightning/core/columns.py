@@ -1,17 +1,18 @@
 """Match a table's columns to a model's variables, and turn its cells into states."""
 
+import struct
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import repeat
-from operator import getitem, itemgetter
-from struct import Struct
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.cells import Line, Lookup, folded, marker_keys, state_lookup, unprotect
+from anympe_lightning.core.coded import Coded
 from anympe_lightning.core.errors import InputError, hint, listing, located
 from anympe_lightning.core.partial import cell_weights
 from anympe_lightning.core.queries import SUMMED, UNKNOWN, Queries
@@ -115,7 +116,7 @@ class Columns:
         self._lookups = [state_lookup(variables, variable) for variable in self._labelled]
         # Two spare slices make itemgetter return a tuple however few columns there are.
         self._pick = itemgetter(*map(self.positions.get, self._labelled), slice(0), slice(0))
-        self._pack = Struct(f"{len(self._labelled)}h").pack
+        self._pack = struct.Struct(f"{len(self._labelled)}h").pack
 
     def read(self, lines: Sequence[Line]) -> Cells:
         states = np.full((len(lines), len(self.variables)), UNKNOWN, np.int16)
@@ -146,6 +147,27 @@ class Columns:
             np.maximum(states, UNKNOWN), carried | self._as_typed(lines, states), weights
         )
 
+    def plain_queries(self, coded: Coded) -> Queries | None:
+        """As `queries`, if every cell is simply a label, empty or carried."""
+        if self._binned or self.variables.reading.spellings or self.unnamed:
+            return None
+        codes, texts = coded
+        positions, states = np.empty(len(texts), np.int32), np.zeros(len(texts), np.int16)
+        positions[codes] = np.arange(self.width, dtype=np.int32)
+        lookups = dict(zip(map(self.positions.get, self._labelled), self._lookups, strict=True))
+        for code, position in enumerate(positions.tolist()):
+            try:
+                states[code] = lookups[position][texts[code]] if position in lookups else 0
+            except KeyError:
+                return None
+        evidence = np.full((len(codes), len(self.variables)), UNKNOWN, np.int16)
+        evidence[:, self._labelled] = states.take(codes)[:, list(lookups)]
+        carried = {
+            name: np.array([unprotect(texts[c].lstrip(" ")) for c in codes[:, at].tolist()], object)
+            for name, at in self.carried.items()
+        }
+        return Queries(evidence, carried, {})
+
     def _as_typed(self, lines: Sequence[Line], states: Array) -> dict[str, Array]:
         """The given cells that a label would rewrite: numbers, and spellings that were merged."""
         reading, typed = self.variables.reading, {}
@@ -161,10 +183,10 @@ class Columns:
         number, cells = line
         if len(cells) != self.width or self.unnamed:
             self._check_width(line)
-        try:
-            return self._pack(*map(getitem, self._lookups, self._pick(cells)))
-        except KeyError:
-            texts = self._pick(cells)
+        texts = self._pick(cells)
+        try:  # three times as quick as indexing, which must look for `__missing__`
+            return self._pack(*map(dict.get, self._lookups, texts))
+        except struct.error:
             return self._pack(
                 *map(self._state, self._labelled, self._lookups, texts, repeat(number))
             )

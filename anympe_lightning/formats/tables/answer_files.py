@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.cells import protect
+from anympe_lightning.core.coded import Coded, joined_rows
 from anympe_lightning.core.columns import result_columns
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import PathLike, format_suffix, require_writable, writing
@@ -109,7 +109,8 @@ def write_csv(
     def in_cells(texts: Iterable[object]) -> list[str]:
         return [quoted(_text(text), separator) for text in texts]
 
-    labels = np.array(in_cells([*chain(*variables.labels), ""]), object)
+    labels = in_cells([text for states in variables.labels for text in ["", *states]])
+    first_states = (variables.offsets[:-1] + np.arange(1, len(variables) + 1)).astype(np.int32)
     for index, (content, carried) in enumerate(batches):
         rows = content.states if isinstance(content, Answers) else content
         texts_of = {name: in_cells(column) for name, column in carried.items()}
@@ -120,11 +121,12 @@ def write_csv(
         )
         if index == 0:
             print(*in_cells([*passed, *variables.names, *results]), sep=separator, file=file)
-        cells = labels.take(np.where(rows < 0, -1, rows + variables.offsets[:-1]))
+        cells = Coded(np.maximum(rows, UNKNOWN) + first_states, labels.copy())
         for name, typed in texts_of.items():
-            column = cells[:, variables.names.index(name)]
-            column[:] = [text or label for text, label in zip(typed, column, strict=True)]
-        parts = *before, map(separator.join, cells.tolist()), *map(_result_texts, results.values())
+            own = np.flatnonzero(list(map(bool, typed)))
+            cells.codes[own, variables.names.index(name)] = len(cells.texts) + own
+            cells.texts.extend(typed)
+        parts = *before, joined_rows(cells, separator), *map(_result_texts, results.values())
         lines = map(separator.join, zip(*parts, strict=True))
         file.write("".join([f"{line or _EMPTY_LINE}\n" for line in lines]))
 

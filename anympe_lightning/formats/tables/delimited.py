@@ -2,12 +2,16 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from typing import IO
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import IO, TypeVar
 
 from anympe_lightning.core.cells import Line, Lookup
+from anympe_lightning.core.coded import Coded, split_rows
 from anympe_lightning.core.errors import InputError
+
+Result = TypeVar("Result")
 
 HEAD_LINES = 30  # how far down a header may lie, below titles and blank lines
 LINE_LIMIT = 2**26
@@ -16,36 +20,64 @@ _QUOTED = r'"(?:[^"]|"")*"'
 _SEPARATOR_HINT = re.compile(r"sep=(.)\s*", re.IGNORECASE)  # a first line that Excel understands
 
 
-def read_lines(file: IO[str], names: Sequence[str] = ()) -> Iterator[Line]:
+class Lines(Iterator[Line]):
     """Every line that is not blank. In a file of one column a blank line is an empty cell."""
-    texts = _bounded_lines(file)
-    head = list(islice(texts, HEAD_LINES))
-    hint, separator = _hint(head), _separator_of(head, names)
-    for at, text in enumerate(head if separator else ()):
-        if str(separator) in text or text.count('"') % 2:
-            break
-        head[at] = text.replace('"', "")  # in a title, where they need not follow CSV's rules
-    lines = chain(["\n"] if hint else head[:1], head[1:], texts)
-    reader = csv.reader(
-        map(str.strip, lines) if separator == " " else lines,
-        delimiter=separator or ",",
-        skipinitialspace=True,
-        strict=True,
-    )
-    one_column = separator is None
-    try:
-        for cells in reader:
-            if len(cells) > 1 or (cells and cells[0].strip()):
-                one_column = len(cells) == 1
-                yield Line(reader.line_num, cells)
-            elif one_column:
-                yield Line(reader.line_num, [""])
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: malformed CSV: {error}") from None
+
+    def __init__(self, file: IO[str], names: Sequence[str] = ()) -> None:
+        self._texts = _bounded_lines(file)
+        head = list(islice(self._texts, HEAD_LINES))
+        hint, separator = _hint(head), _separator_of(head, names)
+        for at, text in enumerate(head if separator else ()):
+            if str(separator) in text or text.count('"') % 2:
+                break
+            head[at] = text.replace('"', "")  # in a title, where they need not follow CSV's rules
+        self._ahead = deque(["\n", *head[1:]] if hint else head)
+        self._separator, self._number = separator, 0
+        self._lines, self._unread = self._parsed(), deque[Line]()
+
+    def __next__(self) -> Line:
+        return self._unread.popleft() if self._unread else next(self._lines)
+
+    def unread(self, lines: Sequence[Line]) -> None:
+        self._unread.extendleft(reversed(lines))
+
+    def take_plain(
+        self, count: int, width: int, convert: Callable[[Coded], Result | None]
+    ) -> Result | None:
+        """A quick way through the next lines. If they or `convert` refuse it, they stay unread."""
+        if self._unread or self._ahead or self._separator in (None, " ") or width < 2:
+            return None
+        texts = list(islice(self._texts, count))
+        coded = split_rows(texts, str(self._separator), width) if texts else None
+        if coded is None or (result := convert(coded)) is None:
+            self._ahead.extend(texts)
+            return None
+        self._number += len(texts)
+        return result
+
+    def _counted(self) -> Iterator[str]:
+        while text := self._ahead.popleft() if self._ahead else next(self._texts, ""):
+            self._number += 1
+            yield text.strip() if self._separator == " " else text
+
+    def _parsed(self) -> Iterator[Line]:
+        one_column, separator = self._separator is None, self._separator or ","
+        reader = csv.reader(
+            self._counted(), delimiter=separator, skipinitialspace=True, strict=True
+        )
+        try:
+            for cells in reader:
+                if len(cells) > 1 or (cells and cells[0].strip()):
+                    one_column = len(cells) == 1
+                    yield Line(self._number, cells)
+                elif one_column:
+                    yield Line(self._number, [""])
+        except csv.Error as error:
+            raise InputError(f"line {self._number}: malformed CSV: {error}") from None
 
 
 def find_separator(file: IO[str], names: Sequence[str] = ()) -> str:
-    """The one that `read_lines` uses."""
+    """The one that `Lines` uses."""
     return _separator_of(list(islice(_bounded_lines(file), HEAD_LINES)), names) or ","
 
 

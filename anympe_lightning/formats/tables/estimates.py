@@ -15,7 +15,7 @@ from anympe_lightning.core.errors import InputError, listing, located
 from anympe_lightning.core.files import PathLike, reading
 from anympe_lightning.core.queries import is_frame
 from anympe_lightning.core.variables import Variables
-from anympe_lightning.formats.tables.delimited import HEAD_LINES, read_lines
+from anympe_lightning.formats.tables.delimited import HEAD_LINES, Lines
 from anympe_lightning.runtime.compiled import Array
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def read_estimates(source: "PathLike | pd.DataFrame", variables: Variables) -> E
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"estimates: expected a frame or a file, found a {type(source).__name__}")
     with reading(source) as file:
-        lines = read_lines(file)
+        lines = Lines(file)
         header = next(
             (n for n in islice(lines, HEAD_LINES) if set(REQUIRED) & set(map(folded, n.cells))),
             None,

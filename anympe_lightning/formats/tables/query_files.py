@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from anympe_lightning.core.queries import UNKNOWN, Queries, as_rows, joined
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables import binary_tables, uai_queries
 from anympe_lightning.formats.tables.datasets import resolve_rows
-from anympe_lightning.formats.tables.delimited import HEAD_LINES, read_lines
+from anympe_lightning.formats.tables.delimited import HEAD_LINES, Lines
 
 
 def query_batches(
@@ -60,10 +60,14 @@ def _text_batches(
     path: PathLike, variables: Variables, size: int, columns_of: Callable[[Sequence[str]], Columns]
 ) -> Iterator[Queries]:
     with reading(path) as file:
-        columns, lines = _find_header(read_lines(file, variables.names), variables, columns_of)
-        yield columns.queries(list(islice(lines, size)))
-        while batch := list(islice(lines, size)):
-            yield columns.queries(batch)
+        lines = Lines(file, variables.names)
+        columns = _find_header(lines, variables, columns_of)
+        batch = columns.queries(list(islice(lines, size)))
+        while True:
+            yield batch
+            plain = lines.take_plain(size, columns.width, columns.plain_queries)
+            if not len((batch := plain or columns.queries(list(islice(lines, size)))).evidence):
+                return
 
 
 def read_queries(path: PathLike, variables: Variables, carry: Sequence[str] = ()) -> Queries:
@@ -71,8 +75,8 @@ def read_queries(path: PathLike, variables: Variables, carry: Sequence[str] = ()
 
 
 def _find_header(
-    lines: Iterator[Line], variables: Variables, columns_of: Callable[[Sequence[str]], Columns]
-) -> tuple[Columns, Iterator[Line]]:
+    lines: Lines, variables: Variables, columns_of: Callable[[Sequence[str]], Columns]
+) -> Columns:
     """The header is the line above the data that names the most variables; titles may precede it."""
     head, names = list(islice(lines, HEAD_LINES)), Lookup(variables.names)
     if not head:
@@ -87,7 +91,8 @@ def _find_header(
         place = named.index(max(named))
         with located(f"line {head[place].number}"):
             columns = columns_of(head[place].cells)
-        return columns, chain(head[place + 1 :], lines)
+        lines.unread(head[place + 1 :])
+        return columns
     first = 0
     while first < len(head) - 1 and _is_title(head[first], variables):
         first += 1
@@ -100,7 +105,8 @@ def _find_header(
                 f"expected a header that names variables, or {len(variables)} cells, "
                 f"found {len(line.cells)} cells"
             )
-    return columns_of(variables.names), chain(head[first:], lines)
+    lines.unread(head[first:])
+    return columns_of(variables.names)
 
 
 def _is_title(line: Line, variables: Variables) -> bool:

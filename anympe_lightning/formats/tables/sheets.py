@@ -13,7 +13,7 @@ from anympe_lightning.core.cells import Line, unprotect
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.files import PathLike, format_suffix, reading
 from anympe_lightning.formats.tables import binary_tables
-from anympe_lightning.formats.tables.delimited import find_separator, read_lines
+from anympe_lightning.formats.tables.delimited import Lines, find_separator
 from anympe_lightning.formats.tables.headers import survey
 from anympe_lightning.formats.tables.tallies import Tally, count_texts, rows_a_chunk
 
@@ -65,9 +65,7 @@ def _text_sheet(path: PathLike, header_line: int | None, known: Sequence[str]) -
     with reading(path) as file:
         separator = find_separator(file, known)
         file.seek(0)
-        names, first_line, tallies, header_cells = survey(
-            read_lines(file, known), header_line, known
-        )
+        names, first_line, tallies, header_cells = survey(Lines(file, known), header_line, known)
     if names is None:
         while tallies and not "".join(tallies[-1]).strip():  # a separator ends each line
             tallies.pop()
@@ -75,7 +73,7 @@ def _text_sheet(path: PathLike, header_line: int | None, known: Sequence[str]) -
 
     def lines() -> Iterator[Line]:
         with reading(path) as file:
-            for line in read_lines(file, known):
+            for line in Lines(file, known):
                 if line.number >= first_line:
                     is_short = len(line.cells) < len(names) and not line.filled
                     yield Line(line.number, [""] * len(names)) if is_short else line
