@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from anympe_lightning import save_model
-from anympe_lightning.benchmark import analysis
+from anympe_lightning.benchmark import analysis, report
 from anympe_lightning.benchmark.cells import read_cell
 from anympe_lightning.benchmark.imputation import hidden_cells
 from anympe_lightning.benchmark.runner import Benchmark
@@ -15,7 +15,7 @@ from anympe_lightning.learning.refinement import Problem
 from tests.imputation.tables import people
 from tests.learning.test_cutset_networks import estimates_of, random_cutset, true_tables
 from tests.models.test_neural_models import random_made
-from tests.truth import ROOT
+from tests.truth import ROOT, random_network
 
 SMALL = """
 models:
@@ -178,3 +178,27 @@ def test_dependent_holes_follow_a_column_that_stays():
     others = np.delete(hidden, driver, 1)
     np.testing.assert_allclose(others.mean(0), 0.3, atol=0.03)
     assert (np.abs(np.corrcoef(table[:, driver], others.T)[0, 1:]) > 0.5).all()
+
+
+def test_a_competition_is_counted_by_family(tmp_path):
+    pytest.importorskip("pytoulbar2")
+    known, lines = random_network(3, zeros=0), ["Task;Name;Family;best_log10;rival;source"]
+    (tmp_path / "p.uai").write_text(known.source)
+    (tmp_path / "p.mmap.query").write_text("2 1 2")
+    for task, rest in ("mpe", -1), ("mmap", -2):
+        (tmp_path / f"p.{task}.evid").write_text("1 0 0")
+        best = known.best(np.array([0, -1, -1, *[rest] * 4])) / np.log(10)
+        lines += ["", f"{task};p;small;{best};{best - 1 if rest == -1 else ''};us"]
+    (tmp_path / "index.csv").write_text("\n".join(["Results", *lines]))
+    (tmp_path / "b.yaml").write_text(
+        f"competition: {{folder: {tmp_path}, seconds: 5, methods: [auto, toulbar2]}}"
+    )
+    benchmark = Benchmark([file_layer(tmp_path / "b.yaml")], tmp_path)
+    benchmark.run()
+    page = report.build(benchmark.config, [cell.stored(tmp_path) for cell in benchmark.cells], 4)
+    assert page.tables["Competition, MPE"].loc["all"].to_dict() == {
+        **dict.fromkeys(["problems", "auto", "toulbar2"], 1),
+        **{"entry rival": 0, "proved by auto": 1, "proved by toulbar2": 1},
+    }
+    marginal = page.tables["Competition, MMAP"].loc["small"]
+    assert marginal[["auto", "proved by auto", "proved by toulbar2"]].tolist() == [1, 1, 0]

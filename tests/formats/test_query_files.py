@@ -3,13 +3,16 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import given
 
 from anympe_lightning import InputError
 from anympe_lightning.core.answers import judge
+from anympe_lightning.core.queries import joined
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables.answer_files import write_batches
-from anympe_lightning.formats.tables.query_files import read_queries
+from anympe_lightning.formats.tables.query_files import query_batches, read_queries
 from tests.formats.test_model_files import garbled
+from tests.truth import seeds
 
 VARIABLES = Variables([2, 3, 2], ["rain", "wind speed", "x"], [["no", "yes"], "012", "01"])
 CLEAN = "rain,wind speed,x\nyes,,1\n,,\nno,2,\n"
@@ -125,3 +128,36 @@ def test_formulas_stay_text_and_read_back(tmp_path):
     again = read_queries(tmp_path / "a.csv", variables)
     assert (again.evidence == rows).all()
     assert again.carried["id"][0] == "=1"
+
+
+@given(seed=seeds)
+def test_small_batches_read_as_one_does_whichever_are_plain(tmp_path, seed):
+    rng, variables = np.random.default_rng(seed), Variables([2, 3, 12])
+    separator, end = rng.choice(list(",;\t")), rng.choice(["\n", "\r\n", "\r"])
+    lines = [separator.join(["x2", "id", "x0", "x1"])]
+    for row in range(120):
+        cells = [str(rng.integers(12)), f" é{row}", rng.choice(["", "0", "1", "NA", " 1"]), "2"]
+        if rng.random() < 0.04:
+            cells[1] = rng.choice([f'"a{separator}{end}b"', "'=1"])
+        lines += [separator.join(cells), *[""] * (rng.random() < 0.02)]
+    (path := tmp_path / "q.csv").write_bytes(end.join(lines).encode())
+    (whole,), parts = query_batches(path, variables, 200), list(query_batches(path, variables, 8))
+    assert [len(part.evidence) for part in parts] == [8] * 15
+    assert (joined(parts).evidence == whole.evidence).all()
+    assert joined(parts).carried["id"].tolist() == whole.carried["id"].tolist()
+    for fault in ["1", separator.join("1a12x"), separator.join("1a13")]:
+        path.write_bytes(end.join([*lines, fault]).encode())
+        with pytest.raises(InputError, match=f"line {len(path.read_text().splitlines())}[:,]"):
+            list(query_batches(path, variables, 8))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_any_label_comes_back_from_its_answer(tmp_path, name):
+    labels = ["a\rb", "c\nd", 'say "e"', "f,g", "h\ti", "ü"]
+    variables = Variables([6, 6], ["x\ry", "z"], [labels, labels])
+    rows = np.int16([[state, 5 - state] for state in range(6)] + [[-1, 0]])
+    write_batches(tmp_path / name, variables, [(rows, {})])
+    with open(tmp_path / name, newline="", encoding="utf-8") as file:
+        found = list(csv.reader(file, delimiter="\t" if name == "a.tsv" else ","))
+    assert found == [["x\ry", "z"], *([[*labels, ""][cell] for cell in row] for row in rows)]
+    assert (read_queries(tmp_path / name, variables).evidence == rows).all()

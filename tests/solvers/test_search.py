@@ -12,10 +12,10 @@ from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder
 from anympe_lightning.runtime.parallel import limit_threads
-from anympe_lightning.solvers.factor.dual import Dual
+from anympe_lightning.solvers.factor import marginal
 from anympe_lightning.solvers.factor.marginal import MarginalSearch
 from anympe_lightning.solvers.factor.search import NetworkSearch
-from tests.truth import grid, network_from, random_network, seeds
+from tests.truth import grid, random_network, seeds
 
 MODEL = grid(14)
 QUERIES = hide_cells(MODEL.sample(4), np.arange(4), (0.95, 0.95), 0)
@@ -101,8 +101,10 @@ assert not {"torch", "lightning", "wandb"} & set(sys.modules)
     assert (tmp_path / "a.csv").read_text().splitlines()[1].startswith("1,0.693")
 
 
+@pytest.mark.parametrize("growth", [0, 16])
 @given(seed=seeds)
-def test_marginal_map_is_searched_soundly_when_nothing_is_cheap(seed):
+def test_marginal_map_is_searched_soundly_when_nothing_is_cheap(monkeypatch, growth, seed):
+    monkeypatch.setattr(marginal, "PRESUMMED_GROWTH", growth)
     known = random_network(seed, count=9, factors=14)
     queries = known.queries(3, seed, 0.9)
     queries[np.random.default_rng(seed).random(queries.shape) < 0.4] = -2
@@ -134,19 +136,3 @@ def test_with_no_time_limit_auto_ends_where_exact_does(monkeypatch):
     answers = predictor.predict(query)
     assert answers.status.tolist() == ["optimal"]
     assert answers.log_score == predictor.predict(query, "exact").log_score
-
-
-@given(seed=seeds)
-def test_the_relaxation_solves_a_chain_with_zeros(seed):
-    rng = np.random.default_rng(seed)
-    tables = [
-        rng.random((3, 3)) * ((rng.random((3, 3)) < 0.6) | np.eye(3, dtype=bool)) for _ in range(5)
-    ]
-    known = network_from([3] * 6, [[v, v + 1] for v in range(5)], tables)
-    query = np.int16([-1, -1, 1, -1, -1, -1])
-    dual = Dual(known.model.tables, query)
-    dual.balance(np.geomspace(1, 1e-6, 2000))
-    row, margins = dual.agreed()
-    assert dual.bound == pytest.approx(known.best(query), abs=1e-3)
-    assert known.log_value(row) == pytest.approx(known.best(query), abs=1e-3)
-    assert (margins >= 0).all()

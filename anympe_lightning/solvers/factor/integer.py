@@ -45,6 +45,8 @@ class Residue:
 
     def solve(self, nodes: int, seed: int, must_stop: Callable[[], bool]) -> tuple[Array, float]:
         """A row at least as good as `best`, and by how much at most another may beat it."""
+        if self.gap <= 0 or not len(self.cells):
+            return self.best.copy(), 0.0
         # HiGHS keeps a scheduler for each thread, and Python's signals must not reach its callbacks.
         with ThreadPoolExecutor(1) as thread:
             stopping: list[bool] = []

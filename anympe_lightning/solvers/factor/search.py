@@ -20,8 +20,9 @@ from anympe_lightning.solvers.factor.fusion import fuse
 from anympe_lightning.solvers.factor.integer import Residue
 
 HOT, COLD = 0.6, 0.1  # in mean couplings
-SWEEPS = 100
+SWEEPS, COOLER = 100, (0.3, 0.1)
 FINE = 0.05  # in mean couplings: single changes that cost less are annealed apart
+EXPLORING = 3  # one round in so many takes any source
 POOL, FUSION_BITS = 12, 14.0
 BLOCK_BITS = 10.0  # a block's messages have at most 2 ** this entries
 THICKNESS = range(8, 23)
@@ -90,12 +91,19 @@ class NetworkSearch(Search):
             is_due = number > 1 and number.bit_count() == 1
             if is_due:
                 yield from self._relax(number * self.round_visits * self.relaxing_share)
-                if self.dual:
-                    sources = {**sources, "relaxation": partial(self._around, self.dual.agreed())}
+                for share in COOLER if number >= 4 else ():  # a dense network freezes far colder
+                    scale = share * self.network.coupling
+                    sources[f"annealing at {share}"] = partial(self._annealed, scale, afresh=True)
                 if number >= 8 and 0 < (loss := self._least_loss()) < FINE * self.network.coupling:
                     sources["fine annealing"] = partial(self._annealed, 2 * loss)
+                if self.dual:
+                    sources["relaxation"] = partial(self._around, self.dual.agreed())
                 scores = {}
             source = max(reversed(sources), key=lambda name: scores.get(name, np.inf))
+            if (
+                number % EXPLORING == EXPLORING - 1
+            ):  # a source that mostly fails may yet be the best
+                source = list(sources)[below(self.stream, len(sources))]
             self.latest = row = sources[source]()
             yield from self._polish(row, PATIENCE)
             scores[source] = row_score(self.tables, row)
@@ -106,8 +114,12 @@ class NetworkSearch(Search):
             if is_due and self.dual:
                 yield from self._close_gap(self.dual, number)
 
-    def _annealed(self, scale: float) -> Array:
+    def _annealed(self, scale: float, afresh: bool = False) -> Array:
         row, temperatures = self.best.copy(), scale * np.geomspace(HOT, COLD, SWEEPS)
+        if afresh:  # at random, or all alike, which no single changes reach where states attract
+            rng = np.random.default_rng(below(self.stream, 2**31))
+            draws = rng.random(rng.choice([1, len(self.free)]))
+            row[self.free] = draws * self.tables.sizes[self.free]
         run_chain(self.network.softened, row, self.free, temperatures, self.stream)
         return row
 
