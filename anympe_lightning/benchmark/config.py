@@ -62,6 +62,26 @@ class MethodSpec:
 
 
 @dataclass
+class Alpha:
+    """The paper's choice of the entropy weight: by cross-validation, for each model."""
+
+    students: list[str] = field(default_factory=list)  # those that take the choice
+    judge: str | None = None  # the method whose mean score decides; it names a student
+    values: list[float] = bounded([0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0], 0)
+    folds: int = bounded(5, 2)
+    queries: int = bounded(512, 1)  # of each held-out fold
+    ratio: float | None = bounded(None, 1e-9, 1)  # choose once, at this; else at each ratio
+    settings: dict[str, Any] = field(default_factory=dict)  # on top of the judge's student's
+
+
+@dataclass
+class Claim:
+    method: str = ""
+    beats: list[str] = field(default_factory=list)
+    after_climbing: bool = False
+
+
+@dataclass
 class Curves:
     students: list[str] = field(default_factory=list)
     layers: list[int] = bounded([], 1)  # besides all of them
@@ -135,3 +155,6 @@ class BenchmarkConfig:
     gaps: list[float] = bounded([], 1e-6)  # report the time to these, with each student and none
     imputation: Imputation = field(default_factory=Imputation)
     competition: Competition = field(default_factory=Competition)
+    more_seeds: dict[str, list[int]] = field(default_factory=dict)  # for the models that are quick
+    alpha: Alpha = field(default_factory=Alpha)
+    claims: dict[str, Claim] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from omegaconf import OmegaConf
 
 from anympe_lightning.api.learning import learn
 from anympe_lightning.assets import DIGITS_MODEL
@@ -39,17 +40,34 @@ from anympe_lightning.students.kinds import itself_curve, make_student
 
 HELD_OUT_SEED = 2**48  # apart from any seed that training uses
 FINISHED = "finished.json"
+FOLDED_SAMPLES = 8000  # stand for the training rows of a model that has none
 
 
 def method_cells(config: BenchmarkConfig, folder: Path) -> Iterator[Cell]:
     for name in config.only or config.models:
-        for seed in config.seeds:
+        for seed in dict.fromkeys([*config.seeds, *config.more_seeds.get(name, ())]):
             study = Study(config, folder, name, seed)
             for ratio in config.query_ratios:
                 yield from study.cells(ratio)
 
 
 _load = lru_cache(maxsize=2)(load_model)
+
+
+@lru_cache(maxsize=1)
+def _samples(model_file: str, one_chain: bool) -> Array:
+    model = _load(model_file)
+    if one_chain and model.factors:
+        return model.factors.sample(FOLDED_SAMPLES, 0, one_chain=True)
+    return model.sample(FOLDED_SAMPLES, 0)
+
+
+def _alpha_setting(value: float) -> dict[str, Any]:
+    return {"training": {"alpha": value}}
+
+
+def _plain(settings: Any) -> Any:
+    return OmegaConf.to_container(settings)
 
 
 class Study:
@@ -65,6 +83,13 @@ class Study:
         config, key = self.config, {"model": self.name, "ratio": ratio, "seed": self.seed}
         group = repr([self.name, self.seed, config.student_per_ratio and ratio])
         shared = [asdict(self.spec), config.queries, self.folds]
+        if config.alpha.students:
+            choice = self._alpha_cell(ratio)
+            group = choice.group
+            if self.seed == config.seeds[0] and (
+                config.alpha.ratio is None or ratio == config.query_ratios[0]
+            ):
+                yield choice
         for label, spec in config.methods.items():
             student = spec.student and self._student_recipe(spec.student, ratio)
             recipe = [shared, spec.recipe(), student, config.hill_climb_seconds]
@@ -115,6 +140,41 @@ class Study:
             )
         return {"curves": curves}
 
+    def _alpha_cell(self, ratio: float) -> Cell:
+        config, spec = self.config, self.config.alpha
+        ratio, judge = spec.ratio or ratio, config.methods[str(spec.judge)]
+        student, key = config.students[str(judge.student)], {"model": self.name, "ratio": ratio}
+        recipe = [asdict(self.spec), asdict(spec), judge.recipe(), student.settings]
+        recipe.append(file_layer(student.config).values)
+        return Cell("alpha", key, recipe, repr(key), partial(self._cross_validate, ratio))
+
+    def _cross_validate(self, ratio: float) -> dict[str, Any]:
+        """The judge's mean score on each held-out fold, under each value of alpha."""
+        config, spec = self.config, self.config.alpha
+        judge, folds, scores = config.methods[str(spec.judge)], list(range(spec.folds)), []
+        student = config.students[str(judge.student)]
+        for value in spec.values:
+            settings = OmegaConf.merge(student.settings, spec.settings, _alpha_setting(value))
+            trial = BenchmarkConfig(
+                models=config.models,
+                query_ratios=[ratio],
+                seeds=folds,
+                queries=spec.queries,
+                students={str(judge.student): replace(student, settings=_plain(settings))},
+                cross_validate=True,
+                methods={"judge": judge},
+            )
+            studies = (Study(trial, self.folder, self.name, fold) for fold in folds)
+            scores.append([np.mean(s._answer("judge", ratio)["log_score"]) for s in studies])
+        chosen = spec.values[int(np.argmax(np.mean(scores, 1)))]
+        return {"values": spec.values, "scores": scores, "chosen": chosen}
+
+    def _chosen_alpha(self, ratio: float) -> float:
+        stored = self._alpha_cell(ratio).stored(self.folder)
+        if not stored or "error" in stored:
+            raise InputError("the choice of alpha has failed")
+        return stored["chosen"]
+
     def _model(self) -> Model:
         return _load(self._model_file())
 
@@ -134,9 +194,10 @@ class Study:
         return str(path)
 
     def _fold(self, held_out: bool) -> Array:
-        if self.dataset is None:
-            raise InputError(f"models.{self.name}: cross-validation needs a dataset")
-        rows = read_queries(resolve_rows(self.dataset), self._model().variables).evidence
+        if self.dataset:
+            rows = read_queries(resolve_rows(self.dataset), self._model().variables).evidence
+        else:
+            rows = _samples(self._model_file(), self.spec.one_chain)
         fold = np.random.default_rng(0).permutation(len(rows)) % (self.folds or 1)
         return rows[(fold == self.config.seeds.index(self.seed)) == held_out]
 
@@ -159,7 +220,10 @@ class Study:
     def _student_recipe(self, name: str, ratio: float) -> list[Any]:
         spec, ratios = self.config.students[name], self.config.query_ratios
         trained_for = ratio if self.config.student_per_ratio else [min(ratios), max(ratios)]
-        return [file_layer(spec.config).values, spec.settings, spec.train, trained_for]
+        recipe = [file_layer(spec.config).values, spec.settings, spec.train, trained_for]
+        if name in self.config.alpha.students:
+            recipe.append(self._alpha_cell(ratio).recipe)
+        return recipe
 
     def _run_dir(self, name: str, ratio: float) -> Path:
         recipe = self._student_recipe(name, ratio)
@@ -173,12 +237,14 @@ class Study:
     def _options(self, name: str | None, ratio: float) -> Options:
         if name is None:
             return Options(self.seed)
-        values, settings, train, trained_for = self._student_recipe(name, ratio)
+        values, settings, train, trained_for = self._student_recipe(name, ratio)[:4]
         run_dir = self._run_dir(name, ratio)
         layers = [
             Layer(self.config.students[name].config, values),
             Layer(f"students.{name}", settings),
         ]
+        if name in self.config.alpha.students:
+            layers.append(Layer("alpha", _alpha_setting(self._chosen_alpha(ratio))))
         merged = configure(layers, None)[0]
         config, network = merged.config, student_network(merged)
         if train:

@@ -92,12 +92,21 @@ class Benchmark:
 
 def _check_names(merged: Merged[BenchmarkConfig]) -> None:
     config = merged.config
+    with_student = [label for label, spec in config.methods.items() if spec.student]
     references: list[tuple[str, Any, Any]] = [
         ("baseline", config.baseline, config.methods),
         *(("only", name, config.models) for name in config.only),
         *(("imputation.holes", name, HOLES) for name in config.imputation.holes),
         *(("imputation.methods", name, IMPUTERS) for name in config.imputation.methods),
         *(("competition.methods", name, METHODS) for name in config.competition.methods),
+        *(("more_seeds", name, config.models) for name in config.more_seeds),
+        *(("alpha.students", name, config.students) for name in config.alpha.students),
+        *(("alpha.judge", config.alpha.judge or "", with_student) for _ in config.alpha.students),
+        *(
+            (f"claims.{text}", name, config.methods)
+            for text, claim in config.claims.items()
+            for name in (claim.method, *claim.beats)
+        ),
         *(("curves.students", name, config.students) for name in config.curves.students),
         *((f"methods.{k}.student", m.student, config.students) for k, m in config.methods.items()),
     ]

@@ -16,6 +16,7 @@ METHODS = {
     "itself_per_query": "neural.itself_per_query",
     "beam": "autoregressive.beam.beam",
     "max": "circuit.baselines.max_product",
+    "max_deeprob": "circuit.baselines.max_deeprob",
     "ml": "circuit.baselines.ml",
     "seq": "circuit.baselines.seq",
     "hill_climb": "hill_climb.hill_climb",

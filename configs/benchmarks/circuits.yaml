@@ -27,18 +27,27 @@ students:
   GUIDE: {config: configs/paper/circuit.yaml}
   SSMP: {config: configs/paper/circuit.yaml, settings: {training: {algorithm: ssmp}}}
   random: {config: configs/paper/circuit.yaml, train: false}
-  default: {config: configs/guide.yaml}
+  ours: {config: configs/guide.yaml, train: false}
+alpha: {students: [GUIDE, SSMP, random], judge: SSMP + ITSELF}
 methods:
   MAX: {method: max}
+  DeeProb MAX: {method: max_deeprob}
   ML: {method: ml}
   Seq: {method: seq}
   SSMP: {method: single_pass, student: SSMP}
   GUIDE: {method: single_pass, student: GUIDE}
   SSMP + ITSELF: {method: itself, student: SSMP}
   GUIDE + ITSELF: {method: itself, student: GUIDE}
-  default, one pass: {method: single_pass, student: default}
-  default + ITSELF: {method: itself, student: default}
-  auto: {method: auto, student: default}
+  "ours: ITSELF": {method: itself, student: ours}
+  "ours: auto": {method: auto}
+claims:
+  GUIDE beats SSMP in one pass: {method: GUIDE, beats: [SSMP]}
+  GUIDE beats SSMP under ITSELF: {method: GUIDE + ITSELF, beats: [SSMP + ITSELF]}
+  ITSELF improves on one pass: {method: GUIDE + ITSELF, beats: [GUIDE]}
+  GUIDE + ITSELF beats the baselines: {method: GUIDE + ITSELF, beats: [MAX, DeeProb MAX, ML, Seq]}
+  MAX beats one pass: {method: MAX, beats: [SSMP, GUIDE]}
+  ITSELF is the best start for hill climbing:
+    {method: GUIDE + ITSELF, beats: [MAX, DeeProb MAX, ML, Seq, GUIDE], after_climbing: true}
 baseline: MAX
 hill_climb_seconds: 60
 curves: {students: [random, SSMP, GUIDE], layers: [1, 2, 3], steps: 1000}

@@ -12,15 +12,20 @@ students:
   GUIDE: {config: configs/paper/network.yaml}
   SSMP: {config: configs/paper/network.yaml, settings: {training: {algorithm: ssmp}}}
   random: {config: configs/paper/network.yaml, train: false}
-  default: {config: configs/guide.yaml}
+  ours: {config: configs/guide.yaml, train: false}
+alpha: {students: [GUIDE, SSMP, random], judge: SSMP + ITSELF}
 methods:
   AOBB: {method: aobb, time_limit: 60}
   SSMP: {method: single_pass, student: SSMP}
   GUIDE: {method: single_pass, student: GUIDE}
   SSMP + ITSELF: {method: itself, student: SSMP}
   GUIDE + ITSELF: {method: itself, student: GUIDE}
-  default, one pass: {method: single_pass, student: default}
-  default + ITSELF: {method: itself, student: default}
-  auto: {method: auto, student: default}
+  "ours: ITSELF": {method: itself, student: ours}
+  "ours: auto": {method: auto}
+claims:
+  GUIDE beats SSMP in one pass: {method: GUIDE, beats: [SSMP]}
+  GUIDE beats SSMP under ITSELF: {method: GUIDE + ITSELF, beats: [SSMP + ITSELF]}
+  ITSELF improves on one pass: {method: GUIDE + ITSELF, beats: [GUIDE]}
+  GUIDE + ITSELF beats AOBB: {method: GUIDE + ITSELF, beats: [AOBB]}
 baseline: AOBB
 curves: {students: [random, SSMP, GUIDE], layers: [1], steps: 1000}

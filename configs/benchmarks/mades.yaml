@@ -27,15 +27,19 @@ students:
   GUIDE: {config: configs/paper/made.yaml}
   SSMP: {config: configs/paper/made.yaml, settings: {training: {algorithm: ssmp}}}
   random: {config: configs/paper/made.yaml, train: false}
-  default: {config: configs/guide.yaml}
+alpha: {students: [GUIDE, SSMP, random], judge: SSMP + ITSELF}
 methods:
   HC: {method: hill_climb, time_limit: 60}
   SSMP: {method: single_pass, student: SSMP}
   GUIDE: {method: single_pass, student: GUIDE}
   SSMP + ITSELF: {method: itself, student: SSMP}
   GUIDE + ITSELF: {method: itself, student: GUIDE}
-  default, one pass: {method: single_pass, student: default}
-  default + ITSELF: {method: itself, student: default}
-  auto: {method: auto, student: default}
+  "ours: beam": {method: beam}
+  "ours: auto": {method: auto}
+claims:
+  GUIDE beats SSMP in one pass: {method: GUIDE, beats: [SSMP]}
+  GUIDE beats SSMP under ITSELF: {method: GUIDE + ITSELF, beats: [SSMP + ITSELF]}
+  ITSELF improves on one pass: {method: GUIDE + ITSELF, beats: [GUIDE]}
+  GUIDE + ITSELF beats hill climbing: {method: GUIDE + ITSELF, beats: [HC]}
 baseline: HC
 curves: {students: [random, SSMP, GUIDE], layers: [1], steps: 1000}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from anympe_lightning.core.answers import Answers
-from anympe_lightning.core.queries import UNKNOWN
+from anympe_lightning.core.queries import SUMMED, UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.circuit.kernels import LANES
 from anympe_lightning.models.circuit.model import Circuit
@@ -19,6 +19,18 @@ def max_product(model: Model, evidence: Array, options: Options) -> Answers:
     circuit = require(model.circuit, "max", "circuit", model)
     rows, tree = evidence.copy(), tree_of(circuit)
     run_slices(lambda part: kernels.max_product(circuit.arrays, tree, rows[part]), len(rows))
+    return scored(model, evidence, rows)
+
+
+def max_deeprob(model: Model, evidence: Array, options: Options) -> Answers:
+    """DeeProb-kit's `mpe`: sums stay sums on the way up, and the heaviest child is followed down."""
+    circuit = require(model.circuit, "max_deeprob", "circuit", model)
+    rows, tree = evidence.copy(), tree_of(circuit)
+    summed = np.where(evidence == UNKNOWN, SUMMED, evidence).astype(evidence.dtype)
+    run_slices(
+        lambda part: kernels.heaviest_children(circuit.arrays, tree, rows[part], summed[part]),
+        len(rows),
+    )
     return scored(model, evidence, rows)
 
 

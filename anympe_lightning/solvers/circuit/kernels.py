@@ -48,6 +48,20 @@ def max_product(c: CircuitArrays, tree: Tree, rows: Array) -> None:
         _best_trees(c, tree, w, rows[index : index + 1], 0.0, row_stream(as_int(0), rows[index]))
 
 
+@kernel
+def heaviest_children(c: CircuitArrays, tree: Tree, rows: Array, summed: Array) -> None:
+    """`summed` is `rows` with the unknowns summed out, which decides each sum's child."""
+    for index in range(len(rows)):
+        sums, w = passes.prepare(c, tree, summed[index]), passes.prepare(c, tree, rows[index])
+        passes.load_terms(c, tree, sums)
+        passes.upward(c, sums, False, 0.0, row_stream(as_int(0), rows[index]))
+        for node in range(len(w.choice)):
+            w.choice[node] = sums.choice[node]
+        passes.allow_all(w)
+        passes.load_terms(c, tree, w)
+        passes.trace(c, w, rows[index])
+
+
 @inner
 def _copy(w: Work, source: Array, target: Array) -> None:
     for variable in w.free:

@@ -100,9 +100,7 @@ class NetworkSearch(Search):
                     sources["relaxation"] = partial(self._around, self.dual.agreed())
                 scores = {}
             source = max(reversed(sources), key=lambda name: scores.get(name, np.inf))
-            if (
-                number % EXPLORING == EXPLORING - 1
-            ):  # a source that mostly fails may yet be the best
+            if (number + 1) % EXPLORING == 0:  # a source that mostly fails may yet be the best
                 source = list(sources)[below(self.stream, len(sources))]
             self.latest = row = sources[source]()
             yield from self._polish(row, PATIENCE)
