@@ -19,6 +19,17 @@ _TO_SAVE_MEMORY = {  # by the command's module
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        _run(argv)
+    except SystemExit as ending:
+        parallel = sys.modules.get("anympe_lightning.runtime.parallel")
+        if argv is None and parallel and parallel.has_abandoned_work():
+            sys.stdout.flush()
+            os._exit(ending.code if isinstance(ending.code, int) else 1)
+        raise
+
+
+def _run(argv: Sequence[str] | None) -> None:
     parser = build_parser()
     arguments, settings = parser.parse_known_args(argv)
     if settings and not hasattr(arguments, "config"):

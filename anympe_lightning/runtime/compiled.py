@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast, get_args
 
 import numba
 import numpy as np
 import numpy.typing as npt
 from numba.core import event
+from numba.core.registry import CPUDispatcher
 from numba.extending import register_jitable
 
+from anympe_lightning.runtime.caching import keep_on_disk
 from anympe_lightning.runtime.notice import CompileNotice
+from anympe_lightning.runtime.signals import undisturbed
 
 Array: TypeAlias = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,18 +27,39 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
 }
-_jit: Any = partial(numba.njit, nogil=True, cache=True, **_OPTIONS)
+_SCALARS = (None, bool, int, float, np.uint64)
 event.register("numba:compile", CompileNotice())
+
+
+class _ObjectKernel(CPUDispatcher):
+    """To return an array or a named tuple Numba runs Python, and crashes if Ctrl-C lands there."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        call = partial(super().__call__, *arguments, **keywords)
+        if not self.overloads and not keywords:  # compiling is slow, so Ctrl-C may stop that
+            self._compile_for_args(*arguments)
+        return undisturbed(call)
+
+
+def _jit(function: Any, **options: Any) -> Any:
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS, **options)(function)
+    if not isinstance(compiled, CPUDispatcher):  # under NUMBA_DISABLE_JIT
+        return compiled
+    returned = function.__annotations__["return"]
+    if not all(kind in _SCALARS for kind in get_args(returned) or [returned]):
+        compiled = _ObjectKernel(function, targetoptions=compiled.targetoptions)
+    keep_on_disk(compiled)
+    return compiled
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that threads run it at once."""
-    return _jit(_nrt=True)(function)
+    return _jit(function, _nrt=True)
 
 
 def helper(function: Function) -> Function:
     """A kernel that allocates nothing. It counts no references, which in inner loops costs 10x."""
-    return _jit(_nrt=False, forceinline=True)(function)
+    return _jit(function, _nrt=False, forceinline=True)
 
 
 def inner(function: Function) -> Function:
@@ -56,7 +80,7 @@ def inlined(function: Function) -> Function:
 
     Each level of calls compiles all that lies below it once more, and this adds no level.
     """
-    return _jit(inline="always")(function)
+    return _jit(function, inline="always")
 
 
 @helper

@@ -5,6 +5,7 @@ import sys
 from numba.core import event
 
 NOTICE = "compiling for this kind of model; it takes up to half a minute, and only the first time"
+UNKEPT = "compiling for this kind of model; to do it only once, set NUMBA_CACHE_DIR to a folder"
 
 
 class CompileNotice(event.Listener):
@@ -13,10 +14,11 @@ class CompileNotice(event.Listener):
     shown = False
 
     def on_start(self, started: event.Event) -> None:
-        home = started.data["dispatcher"].py_func.__module__
+        kernel = started.data["dispatcher"]
+        home = kernel.py_func.__module__
         if not self.shown and home.startswith("anympe_lightning."):
             self.shown = True
-            print(NOTICE, file=sys.stderr, flush=True)
+            print(NOTICE if kernel.stats.cache_path else UNKEPT, file=sys.stderr, flush=True)
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -4,17 +4,23 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+import numpy.typing as npt
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+GRACE = 0.5  # seconds that interrupted work gets, before it is left to end by itself
+
 _local = threading.local()
+_abandoned: list[threading.Thread] = []
+_NEVER = np.zeros(1, np.bool_)
 
 
 def core_count() -> int:
@@ -83,19 +89,23 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`work` on every item, with the results in order. Work nested inside it stays on its thread."""
     pending, threads = deque(enumerate(items)), thread_count()
-    if threads == 1 or len(pending) <= 1:
-        return [work(item) for _, item in pending]
     results: dict[int, Result] = {}
-
+    if threads == 1 or len(pending) <= 1:
+        for place, item in pending:
+            stop_if_interrupted()
+            results[place] = work(item)
+        return list(results.values())
     failed, prepare = threading.Event(), getattr(_local, "prepare", None)
+    stop = stop_flag()
 
     def drain() -> None:
-        _local.failed = failed
+        _local.failed, _local.stop = failed, stop
         try:
             if prepare:
                 prepare()
             with limit_threads(1):
                 while not failed.is_set():
+                    stop_if_interrupted()
                     try:
                         place, item = pending.popleft()
                     except IndexError:
@@ -123,9 +133,45 @@ def run_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
 
 
 def interrupted() -> bool:
-    """Whether the `run_each` that this thread serves has failed, so that long work should stop."""
+    """Whether the work that this thread serves has failed or been stopped, so that it should end."""
     failed = getattr(_local, "failed", None)
-    return failed is not None and failed.is_set()
+    return bool(stop_flag()[0]) or (failed is not None and failed.is_set())
+
+
+def stop_flag() -> npt.NDArray[np.bool_]:
+    """One cell that a long kernel watches: Ctrl-C sets it."""
+    return getattr(_local, "stop", _NEVER)
+
+
+def stoppable(work: Callable[[], Result]) -> Result:
+    """Run `work` on a thread of its own, because the main one hears no signal inside a kernel."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    inherited, outcome = {**vars(_local), "stop": np.zeros(1, np.bool_)}, Future[Result]()
+
+    def run() -> None:
+        vars(_local).update(inherited)
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run)
+    try:
+        thread.start()
+        while not wait([outcome], 0.2).done:  # a signal that another thread took wakes no wait
+            pass
+    except BaseException:
+        inherited["stop"][0] = True
+        _abandoned.append(thread)
+        wait([outcome], GRACE)
+        raise
+    return outcome.result()
+
+
+def has_abandoned_work() -> bool:
+    """Whether a stopped kernel still runs, which the interpreter would wait for at its exit."""
+    return any(thread.is_alive() for thread in _abandoned)
 
 
 def stop_if_interrupted() -> None:

@@ -1,7 +1,9 @@
 """All that a user can ask of a method: partial evidence, runners-up and confidence."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.weighted import Weighted
 from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import stoppable
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.options import Options, scored
 from anympe_lightning.solvers.partial import alike, require_takes_weights, weighted
@@ -58,13 +61,14 @@ def _answers(method: str, model: Model, evidence: Array, options: Options) -> An
     if options.top:
         from anympe_lightning.solvers.ranking import ranked  # it imports every solver of `auto`
 
-        answers = ranked(method, model, evidence, replace(options, best_so_far=None), options.top)
+        quiet = replace(options, best_so_far=None)
+        answers = _run(partial(ranked, method, model, evidence, quiet, options.top), options)
     else:
         answers = _until_interrupted(method, model, evidence, options)
     if not options.confidence:
         return answers
     query = np.arange(len(evidence)) if answers.query is None else answers.query
-    log_evidence, shares = posteriors(model, evidence, options)
+    log_evidence, shares = stoppable(partial(posteriors, model, evidence, options))
     _warn_if_missing(log_evidence, model, options)
     chosen = shares[query[:, None], model.variables.offsets[:-1] + answers.states.clip(0)]
     is_filled = (evidence[query] == UNKNOWN) & (answers.states >= 0)
@@ -76,9 +80,16 @@ def _answers(method: str, model: Model, evidence: Array, options: Options) -> An
     )
 
 
+def _run(work: Callable[[], Answers], options: Options) -> Answers:
+    on_gpu = (
+        options.student and options.student.device.type != "cpu"
+    )  # whose streams are a thread's
+    return work() if on_gpu else stoppable(work)
+
+
 def _until_interrupted(method: str, model: Model, evidence: Array, options: Options) -> Answers:
     try:
-        return run_method(method, model, evidence, options)
+        return _run(partial(run_method, method, model, evidence, options), options)
     except KeyboardInterrupt:
         if not (best := options.best_so_far) or best.row is None:
             raise

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
+from anympe_lightning.runtime.parallel import stop_if_interrupted
 from anympe_lightning.students.devices import repeatable_step
 from anympe_lightning.students.layers import gradients_allowed, tunable_copy
 from anympe_lightning.students.objective import BestAnswers, QueryBatch
@@ -43,6 +44,7 @@ class Tuning(ABC):
         previous, step = torch.inf, self.stepper()
         with gradients_allowed():
             for done in range(1, self.settings.steps + 1):
+                stop_if_interrupted()
                 step()
                 if watch:
                     watch(self.best)
@@ -138,5 +140,6 @@ def anneal_logits(rounds: Rounds, best: BestAnswers, settings: PerQuerySettings)
 
     step = repeatable_step(cool, temperature.device, settings.steps, settings.cuda_graph)
     for _ in range(settings.steps):
+        stop_if_interrupted()
         step()
     return best

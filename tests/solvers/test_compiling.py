@@ -5,6 +5,7 @@ import linecache
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,12 @@ from tests.truth import grid, random_circuit
 # A process of its own, since other tests call the kernels with other types.
 SIGNATURE_COUNTS = """
 import gc, json
+from numba.core.registry import CPUDispatcher
 from anympe_lightning import Predictor
 from tests.truth import grid
 
 def report():
-    kernels = [k for k in gc.get_objects() if type(k).__name__ == "CPUDispatcher"]
+    kernels = [k for k in gc.get_objects() if issubclass(type(k), CPUDispatcher)]
     ours = [k for k in kernels if k.targetoptions.get("nogil") and k.signatures]
     print(json.dumps({f"{k.__module__}.{k.__name__}": len(k.signatures) for k in ours}))
 
@@ -57,14 +59,15 @@ def test_python_calls_no_inner_function_which_would_run_uncompiled(model, method
         queries = np.full((1, len(model.variables)), -1)
         Predictor(model).predict(queries, method, memory_budget_mb=0.004)
 
-    called, previous = set(), sys.getprofile()
+    called = set()
     solve()  # so that compiling is not profiled
-    sys.setprofile(lambda frame, event, argument: called.add(frame.f_code))
+    threading.setprofile(lambda frame, event, argument: called.add(frame.f_code))
     try:
         with limit_threads(1):
             solve()
     finally:
-        sys.setprofile(previous)
+        threading.setprofile(None)
+    assert "run_method" in {code.co_name for code in called}
     first_lines = {
         code: linecache.getline(code.co_filename, code.co_firstlineno) for code in called
     }

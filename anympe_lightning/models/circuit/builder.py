@@ -8,7 +8,7 @@ import numpy as np
 from anympe_lightning.core import limits
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.variables import Variables
-from anympe_lightning.models.circuit.kernels import SMALLEST, TERM_RANGE
+from anympe_lightning.models.circuit.kernels import TERM_RANGE
 from anympe_lightning.models.circuit.model import Circuit
 
 
@@ -48,7 +48,7 @@ class CircuitBuilder:
         return self._add(_Node(children, None, terms))
 
     def sum(self, parts: Sequence[Part], weights: Sequence[float]) -> int:
-        kept = [(p, float(w)) for p, w in zip(parts, weights, strict=True) if w >= SMALLEST]
+        kept = [(p, float(w)) for p, w in zip(parts, weights, strict=True) if w > 0]
         return self._add(_Node([self._node(p) for p, _ in kept], [w for _, w in kept], []))
 
     def tree(self, scope: Sequence[int], parents: Sequence[int], tables: Sequence[Sequence]) -> int:

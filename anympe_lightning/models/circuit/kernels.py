@@ -73,6 +73,14 @@ def _split(value: float) -> tuple[float, int]:
 
 
 @inner
+def _split_any(value: float) -> tuple[float, int]:
+    """`_split` for a weight or a leaf, which may be denormal."""
+    is_denormal = value < SMALLEST
+    mantissa, exponent = _split(value * 2.0**64 if is_denormal else value)
+    return mantissa, exponent - 64 if is_denormal else exponent
+
+
+@inner
 def _join(is_max: bool, first: float, second: float) -> float:
     return (first if first > second else second) if is_max else first + second
 
@@ -97,7 +105,7 @@ def _upward(
             for lane in range(lanes):
                 total[lane], scale[lane] = 0.0, NO_FLOW
             for edge in range(first, last):
-                child, (factor, shift) = c.child[edge], _split(c.weight[edge])
+                child, (factor, shift) = c.child[edge], _split_any(c.weight[edge])
                 for lane in range(lanes):
                     incoming = exponent[child, lane] + shift
                     top = max(scale[lane], incoming)
@@ -138,8 +146,8 @@ def _upward(
                     scale[lane] += shift + exponent[child, lane]
         zero = c.zero_exponent
         for lane in range(lanes):
-            mantissa[node, lane], shift = _split(total[lane])
-            exponent[node, lane] = scale[lane] + shift if total[lane] >= SMALLEST else zero
+            mantissa[node, lane], shift = _split_any(total[lane])
+            exponent[node, lane] = scale[lane] + shift if total[lane] > 0 else zero
 
 
 @kernel
@@ -173,7 +181,7 @@ def _downward(
         for edge in range(c.edge_start[node], c.edge_start[node + 1]):
             child, sent, sent_scale = c.child[edge], share, scale
             if is_sum:
-                factor, shift = _split(c.weight[edge])
+                factor, shift = _split_any(c.weight[edge])
                 for lane in range(lanes):
                     passed[lane] = share[lane] * factor * mantissa[child, lane]
                     passed_scale[lane] = scale[lane] + shift + exponent[child, lane]

@@ -158,8 +158,9 @@ def _forward_check(
 
 @kernel
 def branch_and_bound(
-    c: CircuitArrays, tree: Tree, w: Work, best: Array, top: float, budget: int, stream: Array
-) -> tuple[float, float]:
+    c: CircuitArrays, tree: Tree, w: Work, best: Array, top: float, budget: int, stream: Array,
+    stop: Array,
+) -> tuple[float, float]:  # fmt: skip
     """Depth-first search with forward checking. Returns the best score and a bound on any score."""
     states, impossible = len(w.allowed), passes.log_zero(c) / 2
     trail, length, depth = np.empty(states, np.int64), 0, 0
@@ -168,6 +169,8 @@ def branch_and_bound(
     passes.allow_all(w)
     current = np.inf
     for _ in range(budget):
+        if stop[0]:
+            break
         value = _evaluate(c, tree, w, True, stream)
         current, enough = (
             min(current, value),
@@ -214,7 +217,7 @@ def branch_and_bound(
 
 
 @kernel
-def prove_each(c: CircuitArrays, tree: Tree, rows: Array, budget: int) -> None:
+def prove_each(c: CircuitArrays, tree: Tree, rows: Array, budget: int, stop: Array) -> None:
     """Fill the rows whose optimum max-product, a climb and a short search can prove."""
     starts = rows.copy()
     for index in range(len(rows)):
@@ -222,6 +225,6 @@ def prove_each(c: CircuitArrays, tree: Tree, rows: Array, budget: int) -> None:
         w, best, stream = passes.prepare(c, tree, row), row.copy(), row_stream(as_int(0), row)
         _best_trees(c, tree, w, starts[index : index + 1], 0.0, stream)
         score = climb(c, tree, w, starts[index], best, -np.inf, len(row) + 1, 0.0, stream)
-        score, bound = branch_and_bound(c, tree, w, best, score, budget, stream)
+        score, bound = branch_and_bound(c, tree, w, best, score, budget, stream, stop)
         if score >= bound:
             _copy(w, best, row)

@@ -8,10 +8,11 @@ import numpy as np
 
 from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.circuit.determinism import deciding_variables
+from anympe_lightning.models.circuit.kernels import SMALLEST
 from anympe_lightning.models.circuit.model import Circuit
 from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
-from anympe_lightning.runtime.parallel import run_slices
+from anympe_lightning.runtime.parallel import run_slices, stop_flag
 from anympe_lightning.solvers.anytime import Search
 from anympe_lightning.solvers.circuit import kernels, passes
 from anympe_lightning.solvers.circuit.abreast import prove_abreast
@@ -31,12 +32,15 @@ def tree_of(circuit: Circuit) -> passes.Tree:
 def prove_cheap(circuit: Circuit, rows: Array) -> None:
     """Fill the rows that a first round proves. Most queries end here."""
     c, tree = circuit.arrays, tree_of(circuit)
-    if (tree.deciding < 0).all():  # only the search of one query exploits deterministic sums
+    # Only the search of one query exploits deterministic sums, and has the range for denormal leaves.
+    if (tree.deciding < 0).all() and not ((c.values > 0) & (c.values < SMALLEST)).any():
         prove_abreast(circuit, rows)
     is_open = (rows == UNKNOWN).any(1)
     rest = rows[is_open]
     run_slices(
-        lambda part: kernels.prove_each(c, tree, rest[part], FIRST_BUDGET), len(rest), per_thread=8
+        lambda part: kernels.prove_each(c, tree, rest[part], FIRST_BUDGET, stop_flag()),
+        len(rest),
+        per_thread=8,
     )
     rows[is_open] = rest
 
@@ -81,7 +85,7 @@ class CircuitSearch(Search):
     def prove(self, budget: int) -> float:
         began = clock.now()
         self.score, bound = kernels.branch_and_bound(
-            *self.parts, self.best, self.score, budget, self.stream
+            *self.parts, self.best, self.score, budget, self.stream, stop_flag()
         )
         self.bound = min(self.bound, bound if bound > self.impossible else -np.inf)
         return clock.now() - began

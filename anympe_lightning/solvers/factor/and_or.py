@@ -49,8 +49,9 @@ def empty_cache() -> Cache:
 
 @kernel
 def search(
-    t: Tables, tree: PseudoTree, heuristic: Heuristic, cache: Cache, best_row: Array, budget: int
-) -> bool:
+    t: Tables, tree: PseudoTree, heuristic: Heuristic, cache: Cache, best_row: Array, budget: int,
+    stop: Array,
+) -> bool:  # fmt: skip
     """Improve `best_row`; True if the search ran to its end.
 
     Past `budget` nodes it finishes what it has begun greedily, so that work in hand still counts.
@@ -75,7 +76,9 @@ def search(
         path.saved_at[root] = 0
         node, is_new = root, True
         while True:
-            node, budget = _explore(t, tree, heuristic, cache, path, saved, node, is_new, budget)
+            node, budget = _explore(
+                t, tree, heuristic, cache, path, saved, node, is_new, budget, stop
+            )
             if node == NONE:
                 break
             saved, is_new = with_room(saved, path.saved_at[node] + tree.size[node]), False
@@ -88,7 +91,7 @@ def search(
 @inner
 def _explore(
     t: Tables, tree: PseudoTree, heuristic: Heuristic, cache: Cache, path: _Path, saved: Array,
-    node: int, is_new: bool, budget: int,
+    node: int, is_new: bool, budget: int, stop: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Search on from `node` until its root is finished; returns NONE and the budget left.
 
@@ -96,7 +99,7 @@ def _explore(
     """
     while True:
         if is_new:
-            budget -= 1
+            budget = 0 if stop[0] else budget - 1
             _open(t, tree, heuristic, cache, path, node)
         state = _next_state(t, tree, path, node) if is_new or budget > 0 else NONE
         if state != NONE:

@@ -13,6 +13,7 @@ from anympe_lightning.models.factor.kernels import row_score
 from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array
+from anympe_lightning.runtime.parallel import stop_flag
 from anympe_lightning.solvers.anytime import Search, run_searches
 from anympe_lightning.solvers.factor import and_or
 from anympe_lightning.solvers.factor.components import SECONDS_PER_ENTRY, full_order
@@ -71,7 +72,9 @@ class AndOrSearch(Search):
             while stronger is plan:
                 for _ in range(CALLS_PER_ROUND):
                     began = clock.now()
-                    finished = and_or.search(t, tree, heuristic, cache, self.best, nodes)
+                    finished = and_or.search(
+                        t, tree, heuristic, cache, self.best, nodes, stop_flag()
+                    )
                     self.score, seconds = row_score(t, self.best), clock.now() - began
                     self.bound = self.score if finished else self.bound
                     nodes = int(nodes * 2 ** (BITS_PER_ROUND / CALLS_PER_ROUND))

@@ -15,6 +15,7 @@ from anympe_lightning.models.factor.elimination import (
 from anympe_lightning.models.factor.kernels import Tables
 from anympe_lightning.models.factor.ordering import find_order, order_into, spread
 from anympe_lightning.runtime.compiled import Array, inner, kernel, row_stream
+from anympe_lightning.runtime.parallel import stop_if_interrupted
 
 CLOSED = -2
 ENTRIES_PER_ORDERING = 400  # what one try at an order must be able to save, for each variable
@@ -191,6 +192,7 @@ def _orders(
 ) -> Iterator[tuple[slice, Array, Array]]:
     size = max(1, BATCH_CELLS // len(t.sizes))
     for start in range(0, len(rows), size):
+        stop_if_interrupted()
         batch = rows[start : start + size]
         orders, lengths = np.empty(batch.shape, np.int64), np.empty(len(batch), np.int64)
         _order_each(t, batch, np.log2(widest), most_entries, seed, fixes, orders, lengths)
