@@ -3,7 +3,7 @@
 version: 1
 data:
   samples: null  # 16384, or 49152 for an autoregressive model
-  batch_size: 512
+  batch_size: null  # 512, shared between the devices
 student:
   kind: auto  # autoregressive where the model is; else a perceptron, with the settings below
   hidden: [512]

@@ -11,8 +11,8 @@ from anympe_lightning.config.settings import ItselfSettings, StudentSettings
 from anympe_lightning.core.queries import hide_cells
 from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.models.base import Model
-from anympe_lightning.students.devices import repeatable_step
-from anympe_lightning.students.itself import TunedNetwork
+from anympe_lightning.students.graphs import capture
+from anympe_lightning.students.itself import TunedNetwork, ready_adam
 from anympe_lightning.students.student import Student
 
 
@@ -54,12 +54,13 @@ def step_ms(model: Model, settings: StudentSettings, rows: int, device: str) -> 
     batch = student.batch(torch.from_numpy(evidence))
     network = TunedNetwork(student, batch, student.features(batch), ItselfSettings())
     bare, target = copy.deepcopy(network.layers), torch.randn_like(network.logits)
-    optimizer = torch.optim.Adam(bare.parameters(), fused=True, capturable=target.is_cuda)
+    optimizer = ready_adam(bare, network.settings.learning_rate)
 
     def bare_step() -> None:
         optimizer.zero_grad()
         bare(network.inputs).backward(target)
         optimizer.step()
 
-    graphed = repeatable_step(bare_step, target.device, network.settings.steps, capture=True)
-    return median_ms(network.stepper(), device), median_ms(graphed, device)
+    bare_ms = median_ms(capture(bare_step, target.device) if target.is_cuda else bare_step, device)
+    with network.stepping() as step:
+        return median_ms(step, device), bare_ms

@@ -1,10 +1,7 @@
 """Weights & Biases. Only rank 0 logs, and with no key the run is kept offline."""
 
-import netrc
-import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,23 +19,29 @@ from anympe_lightning.students.kinds import itself_curve
 WORST_SHOWN, CURVE_QUERIES = 20, 64
 
 
-def _has_key() -> bool:
-    with suppress(OSError, netrc.NetrcParseError):
-        return "WANDB_API_KEY" in os.environ or any(
-            "wandb" in h for h in netrc.netrc(os.environ.get("NETRC")).hosts
-        )
-    return "WANDB_API_KEY" in os.environ
+class _Logger(WandbLogger):
+    @property
+    def experiment(self) -> Any:
+        """W&B settles the mode and finds the key. Only if it has none is the run kept offline."""
+        import wandb
+
+        try:
+            return super().experiment
+        except wandb.errors.UsageError as error:
+            if "login" not in str(error):
+                raise
+            self._wandb_init["mode"] = "offline"
+            return super().experiment
 
 
 def wandb_logger(
     settings: WandbSettings, folder: Path, job: str, config: dict[str, Any]
 ) -> WandbLogger:
     """The run starts when rank 0 first uses the logger."""
-    mode = os.environ.get("WANDB_MODE") or ("online" if _has_key() else "offline")
     folder.mkdir(parents=True, exist_ok=True)
-    return WandbLogger(
+    return _Logger(
         settings.name, folder, project=settings.project, entity=settings.entity, tags=settings.tags,
-        job_type=job, mode=mode, config=config,
+        job_type=job, config=config,
     )  # fmt: skip
 
 

@@ -4,7 +4,9 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
 from anympe_lightning.cli.parser import build_parser
@@ -16,6 +18,12 @@ _TO_SAVE_MEMORY = {  # by the command's module
     "or --memory_budget_mb",
     "solve": "Lower --memory_budget_mb",
 }
+_INPUTS = (
+    *("model", "queries", "table", "rows", "source", "estimates", "validation", "ckpt_path"),
+    *("sum_out", "map_variables"),
+)
+_IN_PLACE = (("impute", "output", "table"), ("refine", "output", "model"))
+_WRITE_FOLDERS = ("benchmark", "demo")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -27,6 +35,21 @@ def main(argv: Sequence[str] | None = None) -> None:
             sys.stdout.flush()
             os._exit(ending.code if isinstance(ending.code, int) else 1)
         raise
+
+
+@contextmanager
+def _guarding_files(arguments: Namespace) -> Iterator[None]:
+    from anympe_lightning.core.claims import claimed, require_apart
+
+    given, command = vars(arguments), arguments.command
+    outputs = [] if command in _WRITE_FOLDERS else ["output", "save_model"]
+    with ExitStack() as claims:
+        for name in (name for name in outputs if given.get(name) not in (None, "-")):
+            inputs = [given.get(key) for key in _INPUTS if (command, name, key) not in _IN_PLACE]
+            require_apart(given[name], [*inputs, *given.get("config", ())])
+            if command != "predict":  # only its first rank may claim the file
+                claims.enter_context(claimed(given[name]))
+        yield
 
 
 def _run(argv: Sequence[str] | None) -> None:
@@ -42,7 +65,8 @@ def _run(argv: Sequence[str] | None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     module, function = arguments.handler.split(".")
     try:
-        getattr(import_module(f"{__name__}.{module}"), function)(arguments)
+        with _guarding_files(arguments):
+            getattr(import_module(f"{__name__}.{module}"), function)(arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None

@@ -27,7 +27,7 @@ class ItselfSettings:
     alpha: float = bounded(0.0, 0)  # the weight of the entropy penalty
     temperature: float = bounded(0.8, 0)  # an entropy bonus that fades, in mean couplings
     tolerance: float = bounded(1e-5, 0)  # stop when the loss changes by less than this share
-    cuda_graph: bool = True  # turn off for a model of your own that cannot be captured
+    cuda_graph: bool = True  # false turns all capture off, for a model that cannot bear it
     group_size: int | None = bounded(None, 1)  # queries that share one tuned network
     gradient: str = one_of("best_reply", ["best_reply", "paper"])
 
@@ -51,7 +51,7 @@ class DataSettings:
     samples: int | None = bounded(None, 1)  # by default, as suits the model
     held_out_samples: int = bounded(256, 1)
     one_chain: bool = False
-    batch_size: int | None = bounded(512, 1)  # a rank; None sizes it from the free GPU memory
+    batch_size: int | None = bounded(None, 1)  # a rank; None shares 512 between the ranks
     seed: int | None = bounded(None, 0, 2**32 - 1)  # by default the run's
 
 

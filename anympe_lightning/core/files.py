@@ -4,10 +4,12 @@ import bz2
 import gzip
 import lzma
 import os
+import secrets
+import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -86,14 +88,19 @@ def writing(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
     """Write beside `path` and rename at the end, so that a failure leaves the old file intact."""
     require_writable(path)
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
     mode = {"mode": "wb"} if binary else {"mode": "wt", "encoding": "utf-8", "newline": ""}
     with naming_write_errors(path):
         try:
+            draft.touch(0o600 if target.exists() else 0o666)
             with _opener(path)(draft, **mode) as file:
                 yield file
             with open(draft, "r+b") as written:
                 os.fsync(written.fileno())
+            if target.exists():
+                with suppress(OSError, AttributeError):  # only a member may hand it to the group
+                    os.chown(draft, -1, target.stat().st_gid)
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

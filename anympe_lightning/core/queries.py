@@ -1,7 +1,7 @@
 """Queries are int16 arrays, a row a query and a column a variable, holding states or these marks."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
@@ -41,6 +41,16 @@ def joined(batches: Iterable[Queries]) -> Queries:
         weights.update((first + row, own) for row, own in (part.weights or {}).items())
         first += len(part.evidence)
     return Queries(np.concatenate([part.evidence for part in parts]), carried, weights)
+
+
+def pieces(queries: Queries, size: int) -> Iterator[Queries]:
+    for start in range(0, max(len(queries.evidence), 1), size):
+        part, weights = slice(start, start + size), (queries.weights or {}).items()
+        yield Queries(
+            queries.evidence[part],
+            {name: cells[part] for name, cells in queries.carried.items()},
+            {row - start: own for row, own in weights if start <= row < start + size},
+        )
 
 
 def one_hot(rows: Rows, owners: Rows, states: Rows, sum_unknown: bool = False) -> Rows:

@@ -27,6 +27,10 @@ class Relaxation(nn.Module, ABC):
     def log_score(self, rows: Tensor) -> Tensor:
         """The exact float64 log score of complete rows."""
 
+    def quick_score(self, rows: Tensor) -> Tensor:
+        """`log_score` for comparing answers. On a GPU, where float64 is slow, it may be rounded."""
+        return self.log_score(rows)
+
     def state_scores(self, probabilities: Tensor) -> Tensor:
         """The relaxed score if one variable took each state, up to a constant a variable."""
         return self.value_and_gradient(probabilities)[1]
@@ -48,7 +52,10 @@ class CpuKernels(Protocol):
 
 
 class TwoPathRelaxation(Relaxation):
-    """Numba kernels for CPU tensors, and layered torch operations for any device."""
+    """Numba kernels for CPU tensors, and layered torch operations for any device.
+
+    The layered gradient is computed in float32, unless it is given float64.
+    """
 
     def __init__(self, kernels: CpuKernels) -> None:
         super().__init__()
@@ -66,11 +73,21 @@ class TwoPathRelaxation(Relaxation):
             return self.layered_log_score(rows)
         return torch.from_numpy(self._kernels._log_score(rows.short().contiguous().numpy()))
 
+    def quick_score(self, rows: Tensor) -> Tensor:
+        if rows.is_cpu:
+            return self.log_score(rows)
+        return self.layered_log_score(rows, torch.float32).double()
+
     @abstractmethod
     def layered_value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]: ...
 
     @abstractmethod
-    def layered_log_score(self, rows: Tensor) -> Tensor: ...
+    def layered_log_score(self, rows: Tensor, dtype: torch.dtype = torch.float64) -> Tensor: ...
+
+
+def by_state(probabilities: Tensor) -> Tensor:
+    """As [total states, rows], in float32 or wider."""
+    return probabilities.T.to(torch.promote_types(probabilities.dtype, torch.float32)).contiguous()
 
 
 class _WithKnownGradient(torch.autograd.Function):

@@ -16,6 +16,7 @@ from anympe_lightning.runs.job import AnswerJob
 from anympe_lightning.runtime.parallel import in_background
 from anympe_lightning.solvers.asking import ask
 from anympe_lightning.solvers.dispatch import TAKE_A_START
+from anympe_lightning.solvers.neural import CPU_GROUP
 from anympe_lightning.solvers.options import Options, start_for
 
 
@@ -35,10 +36,18 @@ class AnswerWriter(Callback):
         return _Batches(self, trainer)
 
     def indices(self, trainer: Trainer) -> list[int]:
-        """This rank's batches. Its rank is known only once the trainer runs."""
+        """This rank's share of what is left, which the ranks must agree on before any starts."""
         if self._indices is None:
-            self._indices = self.job.unfinished(trainer.global_rank, trainer.world_size)
+            unfinished = trainer.strategy.broadcast(self.job.unfinished())
+            self._indices = unfinished[trainer.global_rank :: trainer.world_size]
         return self._indices
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        """ITSELF's groups stay whole, or its answers would depend on the number of ranks."""
+        options, on_cpu = pl_module.options, trainer.strategy.root_device.type == "cpu"
+        group = options.itself.group_size or (CPU_GROUP if on_cpu else 1)
+        tunes = "itself" in (pl_module.method, options.start)
+        self.job.spread(trainer.world_size, group if tunes else 1)
 
     def on_predict_start(self, trainer: Trainer, pl_module: Any) -> None:
         method, options = pl_module.method or "auto", pl_module.options
@@ -62,13 +71,13 @@ class AnswerWriter(Callback):
                     partial(ask, method, pl_module.model, batch.evidence, started, batch.weights)
                 )
             self._waiting.append((self.indices(trainer)[batch_idx], answers))
-        self._keep(leave=1 if self._search else 0)
+        has_more = batch_idx + 1 < len(self.indices(trainer))
+        self._keep(leave=1 if self._search and has_more else 0)
         if trainer.local_rank > 0 and os.getppid() != self._launcher:  # rank 0 was killed
             raise SystemExit(128 + signal.SIGTERM)
 
     def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._keep(leave=0)
-        trainer.strategy.barrier()
+        """By now the ranks have met: see `PatientRanks`."""
         if trainer.is_global_zero:
             self.job.finish()
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from operator import attrgetter
 from pathlib import Path
@@ -14,6 +15,7 @@ from anympe_lightning.callbacks.metrics_file import MetricsFile
 from anympe_lightning.callbacks.run_files import ConfigFile, LastCheckpoint, last_checkpoint
 from anympe_lightning.config.classes import NOT_STORED, is_same_class
 from anympe_lightning.config.merging import Layer, Merged, file_layer
+from anympe_lightning.core.claims import claimed
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import require_writable
 from anympe_lightning.formats.model_files import load_model
@@ -23,20 +25,25 @@ from anympe_lightning.models.torch_module import ModuleModel
 from anympe_lightning.runs.config import RunConfig
 from anympe_lightning.runs.configure import configure
 from anympe_lightning.runs.modules import build_data, build_module, restored_module
+from anympe_lightning.runs.slurm import JobMark, requeued_checkpoint
 from anympe_lightning.runs.trainer import build_trainer, is_on, running
 from anympe_lightning.students.checkpoint import Checkpoint
 from anympe_lightning.training.data import QueryDataModule
 from anympe_lightning.training.guide import Guide
 from anympe_lightning.training.student_module import StudentModule
 
+_IN_EVERY_RUN = {"model_class", "itself_per_query", "trainer", "wandb"}  # of its config.yaml
 _MACHINE_KEYS = ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
 
 
 def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
     """Returns the checkpoint's path on rank 0, if one was written."""
     merged, checkpoint = configure(layers, ckpt_path, fitting=True)
+    if requeued := requeued_checkpoint(_run_dir(merged.config)):
+        merged, checkpoint = configure(layers, ckpt_path := requeued, fitting=True)
     config = merged.config
-    run_dir = _claim_run_dir(config, ckpt_path)
+    run_dir = Path(_run_dir(config))
+    _require_no_other_run(run_dir, ckpt_path)
     seed_everything(config.seed, verbose=False)
     model = _model_to_fit(config, checkpoint)
     require_writable(last_checkpoint(run_dir))
@@ -47,7 +54,7 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
         _warn_of_dropped_settings(config, checkpoint)
     module = build_module(model, merged, checkpoint, fitting=True)
     _warn_of_idle_settings(merged, module, checkpoint)
-    callbacks: list[Callback] = [ConfigFile(run_dir, asdict(config))]
+    callbacks: list[Callback] = [ConfigFile(run_dir, asdict(config)), JobMark(run_dir)]
     if saving := is_on(config, "enable_checkpointing"):
         callbacks.append(LastCheckpoint(run_dir))
     loggers: list[Logger] = [MetricsFile(run_dir, resumed=checkpoint is not None)]
@@ -55,10 +62,14 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
         callbacks.append(dashboard)
         loggers.append(dashboard.logger)
     trainer = build_trainer(merged, callbacks, loggers)
-    with running(trainer, merged):
-        trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
-    if saving and trainer.global_step == 0:
-        trainer.save_checkpoint(last_checkpoint(run_dir), weights_only=False)
+    with ExitStack() as stack:
+        if trainer.is_global_zero:
+            stack.enter_context(claimed(last_checkpoint(run_dir)))
+            _require_no_other_run(run_dir, ckpt_path)  # one may have ended since the first look
+        with running(trainer, merged):
+            trainer.fit(module, data, ckpt_path=ckpt_path, weights_only=True)
+        if saving and trainer.global_step == 0:
+            trainer.save_checkpoint(last_checkpoint(run_dir), weights_only=False)
     if dashboard and trainer.is_global_zero:
         finish(dashboard.logger)
     return last_checkpoint(run_dir) if saving and trainer.is_global_zero else None
@@ -82,22 +93,30 @@ def evaluate(stage: str, layers: Sequence[Layer], ckpt_path: str) -> dict[str, f
     return dict(metrics)
 
 
-def _claim_run_dir(config: RunConfig, ckpt_path: str | None) -> Path:
+def _run_dir(config: RunConfig) -> str:
     config.run_dir = config.run_dir or config.trainer.get("default_root_dir")
     if config.run_dir is None:
         raise InputError("expected --run_dir, the folder for this run's files")
-    last = last_checkpoint(config.run_dir)
+    return config.run_dir
+
+
+def _require_no_other_run(run_dir: Path, ckpt_path: str | None) -> None:
+    last, settings = last_checkpoint(run_dir), run_dir / "config.yaml"
     if last.exists() and not (ckpt_path and last.parent.samefile(Path(ckpt_path).parent)):
         raise InputError(
-            f"{config.run_dir} already holds a run; choose another --run_dir, "
+            f"{run_dir} already holds a run; choose another --run_dir, "
             f"or resume it with --ckpt_path {last}"
         )
-    settings, metrics = (Path(config.run_dir, name) for name in ("config.yaml", "metrics.csv"))
-    if not ckpt_path and settings.exists() and metrics.exists():
-        trainer = file_layer(str(settings)).values.get("trainer", {})
-        if trainer.get("enable_checkpointing") is False:  # else it failed in its first epoch
-            raise InputError(f"{config.run_dir} already holds a run; choose another --run_dir")
-    return Path(config.run_dir)
+    if ckpt_path or not settings.exists():
+        return
+    stored = file_layer(str(settings)).values
+    if not stored.keys() >= _IN_EVERY_RUN:
+        raise InputError(f"the run would replace your {settings}; choose another --run_dir")
+    had_checkpoints = stored["trainer"].get("enable_checkpointing") is not False
+    if (
+        run_dir / "metrics.csv"
+    ).exists() and not had_checkpoints:  # else it failed in its first epoch
+        raise InputError(f"{run_dir} already holds a run; choose another --run_dir")
 
 
 def _model_to_fit(config: RunConfig, checkpoint: Checkpoint | None) -> Model:

@@ -5,10 +5,11 @@ Any number of processes may work on one job, and a later one carries on where th
 
 import hashlib
 import os
-import shutil
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -18,7 +19,7 @@ import numpy as np
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import PathLike, writing
-from anympe_lightning.core.queries import Queries, mark_summed
+from anympe_lightning.core.queries import Queries, mark_summed, pieces
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables.answer_files import (
     require_output,
@@ -28,6 +29,9 @@ from anympe_lightning.formats.tables.answer_files import (
 from anympe_lightning.formats.tables.terminal import print_answers
 from anympe_lightning.runs.spool import Spool
 from anympe_lightning.runtime.compiled import Array
+
+BATCHES_A_RANK = 4  # with this many, dealing them out whole is even enough
+_OUR_FILE = re.compile(r"\.?[0-9a-f]{16}\.\d+\.npz(\.\w+\.draft)?")
 
 
 class AnswerJob:
@@ -68,8 +72,20 @@ class AnswerJob:
     def _part(self, index: int) -> Path:
         return self._folder / f"{self._name}.{index}.npz"
 
-    def unfinished(self, rank: int = 0, ranks: int = 1) -> list[int]:
-        return [i for i in range(rank, self.batch_count, ranks) if not self._part(i).exists()]
+    def spread(self, ranks: int, grain: int) -> None:
+        """Cut a short file's batches, in multiples of `grain`, so that every rank has work."""
+        if ranks == 1 or self.batch_count >= ranks * BATCHES_A_RANK:
+            return
+        whole, self._queries = self._queries, Spool(self.output and self.output.parent)
+        for queries in map(whole.__getitem__, range(self.batch_count)):
+            size = grain * max(1, -(-len(queries.evidence) // (grain * ranks)))
+            for piece in pieces(queries, size):
+                self._queries.append(piece)
+        self.batch_count = len(self._queries)
+        self._name = hashlib.sha256(repr([self._name, ranks, grain]).encode()).hexdigest()[:16]
+
+    def unfinished(self) -> list[int]:
+        return [index for index in range(self.batch_count) if not self._part(index).exists()]
 
     def batches(self, indices: list[int]) -> Iterator[tuple[int, Queries]]:
         for index in indices:
@@ -95,7 +111,11 @@ class AnswerJob:
             print_answers(self._stdout, self.variables, first, carried, total)
         else:
             write_csv(self._stdout, self.variables, self._finished(), ",")
-        shutil.rmtree(self._folder, ignore_errors=True)
+        with suppress(OSError):
+            for path in self._folder.iterdir():
+                if _OUR_FILE.fullmatch(path.name):
+                    path.unlink()
+            self._folder.rmdir()
 
     def summary(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in self.statuses.items())

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from anympe_lightning.callbacks.dashboard import log_predictions, wandb_logger
 from anympe_lightning.config.merging import Layer
+from anympe_lightning.core.claims import claimed, require_apart
 from anympe_lightning.core.frames import answers_frame
 from anympe_lightning.formats.tables.asked import asked_batches
 from anympe_lightning.formats.tables.summed import summed_columns
@@ -32,6 +33,10 @@ def predict(
     """Returns the finished job on rank 0."""
     merged, checkpoint = configure(layers, ckpt_path)
     config, module = merged.config, restored_module(merged, checkpoint)
+    if output:
+        require_apart(
+            output, [config.model_file, checkpoint and checkpoint.config.get("model_file")]
+        )
     variables = module.model.variables
     weights = [float(weight.double().sum()) for weight in module.student.state_dict().values()]
     settings = {**asdict(config), "trainer": None, "wandb": None, "run_dir": None}
@@ -48,7 +53,8 @@ def predict(
     )
     writer = AnswerWriter(job)
     trainer = build_trainer(merged, [writer])
-    with redirect_stdout(sys.stdout if job.output else sys.stderr), running(trainer, merged):
+    claim = claimed(job.output) if job.output and trainer.is_global_zero else nullcontext()
+    with claim, redirect_stdout(sys.stdout if job.output else sys.stderr), running(trainer, merged):
         trainer.predict(module, writer.unfinished_batches(trainer), return_predictions=False)
     if not trainer.is_global_zero:
         return None

@@ -15,8 +15,10 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from anympe_lightning.callbacks.progress_lines import ProgressLines
+from anympe_lightning.callbacks.ranks import PatientRanks
 from anympe_lightning.callbacks.run_files import WholeCheckpointIO
 from anympe_lightning.callbacks.termination import ExitOnSigterm
 from anympe_lightning.config.classes import class_spec, construct, find_class
@@ -24,6 +26,7 @@ from anympe_lightning.config.fields import no_such_setting
 from anympe_lightning.config.merging import Merged
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.runs.config import TRAINER_CLASSES, RunConfig
+from anympe_lightning.runs.slurm import RequeuedTrainer
 from anympe_lightning.runtime.parallel import core_count, limit_threads, thread_count
 
 DEFAULTS = {
@@ -82,7 +85,7 @@ def build_trainer(
         arguments["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     if arguments["accelerator"] in ("cuda", "gpu"):
         torch.set_float32_matmul_precision("high")  # TF32; reported scores are float64
-    all_callbacks = [*_as_list(given.get("callbacks")), *callbacks, ExitOnSigterm()]
+    all_callbacks = [*_as_list(given.get("callbacks")), *callbacks, ExitOnSigterm(), PatientRanks()]
     has_bar = any(isinstance(callback, ProgressBar) for callback in all_callbacks)
     if is_on(config, "enable_progress_bar") and not has_bar and not sys.stdout.isatty():
         all_callbacks.append(ProgressLines())
@@ -95,10 +98,19 @@ def build_trainer(
     # Or Lightning would add a checkpoint of its own to `validate`, `test` and `predict`.
     arguments["enable_checkpointing"] = saves and given.get("enable_checkpointing") is not False
     try:
-        return Trainer(**arguments)
+        trainer = RequeuedTrainer(**arguments)
     except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         blamed = [key for key in merged.config.trainer if key in str(error)]
         raise merged.error(f"trainer.{blamed[0]}" if blamed else "trainer", str(error)) from None
+    trainer.run_dir = config.run_dir
+    asked = trainer.num_devices * trainer.num_nodes
+    if SLURMEnvironment.detect() and trainer.world_size < asked:
+        warnings.warn(
+            f"only {trainer.world_size} of the {asked} devices will work, since that is SLURM_NTASKS; "
+            f"start the job with --ntasks-per-node={trainer.num_devices}",
+            stacklevel=2,
+        )
+    return trainer
 
 
 def _check_setting(key: str, value: Any) -> None:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-_HELD = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, n)]
+_NAMES = ("SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1")
+_HELD = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 def undisturbed(work: Callable[[], Result]) -> Result:

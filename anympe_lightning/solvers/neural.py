@@ -61,6 +61,7 @@ def _in_groups(stage: Stage, model: Model, evidence: Array, options: Options) ->
         require_no_sums(evidence, "a student")
     with gradients_allowed():
         student = options.student or Student(model, StudentSettings(), options.seed)
+    student.heed(options.itself, options.per_query)
     on_cpu = student.device.type == "cpu"
     size = options.itself.group_size or (
         CPU_GROUP if on_cpu else rows_that_fit(student, len(evidence))

@@ -1,41 +1,11 @@
-"""What differs on a GPU: replayed CUDA graphs, and batches sized to its memory."""
-
-from collections.abc import Callable
+"""Batches sized to a GPU's memory."""
 
 import torch
 
 from anympe_lightning.students.layers import bytes_a_row
 from anympe_lightning.students.student import Student
 
-WARM_UP_STEPS = 3
-WORTH_CAPTURING = 20  # steps
 MEMORY_SHARE = 0.5
-
-
-def repeatable_step(
-    step: Callable[[], None], device: torch.device, count: int, capture: bool
-) -> Callable[[], None]:
-    """`step` must work in place on fixed tensors. On CUDA it becomes one graph launch a call."""
-    if not capture or device.type != "cuda" or count < WORTH_CAPTURING:
-        return step
-    graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(device), 0
-
-    def graphed() -> None:
-        nonlocal calls
-        calls += 1
-        with torch.cuda.device(device):
-            if calls <= WARM_UP_STEPS:  # these create the optimiser's state and cuBLAS's workspace
-                side.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(side):
-                    step()
-                torch.cuda.current_stream().wait_stream(side)
-                return
-            if calls == WARM_UP_STEPS + 1:  # thread_local, so that NCCL's watchdog may go on
-                with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-                    step()
-            graph.replay()
-
-    return graphed
 
 
 def rows_that_fit(student: Student, most: int) -> int:

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.runtime.parallel import stop_if_interrupted
-from anympe_lightning.students.devices import repeatable_step
+from anympe_lightning.students.graphs import Step, tensors_of
 from anympe_lightning.students.layers import gradients_allowed, tunable_copy
 from anympe_lightning.students.objective import BestAnswers, QueryBatch
 from anympe_lightning.students.perceptron import BatchNorm
@@ -24,6 +25,19 @@ SOFTENING = 0.01
 Watch = Callable[[BestAnswers], None]
 
 
+def ready_adam(layers: nn.Module, learning_rate: float) -> torch.optim.Adam:
+    """With its state made now and not in the first step, so that a graph can hold it."""
+    weights = [weight for weight in layers.parameters() if weight.requires_grad]
+    adam = torch.optim.Adam(weights, learning_rate, fused=True, capturable=weights[0].is_cuda)
+    for weight in weights:
+        adam.state[weight] = {
+            "step": weight.new_zeros((), dtype=torch.float32),
+            "exp_avg": torch.zeros_like(weight),
+            "exp_avg_sq": torch.zeros_like(weight),
+        }
+    return adam
+
+
 class Tuning(ABC):
     """A private copy of the student, tuned on one batch."""
 
@@ -36,13 +50,13 @@ class Tuning(ABC):
     @abstractmethod
     def mean_loss(self) -> Tensor: ...
 
-    def stepper(self) -> Callable[[], None]:
-        return self.step
+    def stepping(self) -> AbstractContextManager[Step]:
+        return nullcontext(self.step)
 
     def run(self, watch: Watch | None = None) -> BestAnswers:
         """Step until the loss settles; `watch` sees the best answers after each step."""
-        previous, step = torch.inf, self.stepper()
-        with gradients_allowed():
+        previous = torch.inf
+        with gradients_allowed(), self.stepping() as step:
             for done in range(1, self.settings.steps + 1):
                 stop_if_interrupted()
                 step()
@@ -77,12 +91,7 @@ class TunedNetwork(Tuning):
             for part in self.layers.modules():
                 if isinstance(part, BatchNorm):
                     part.train()
-            self.optimizer = torch.optim.Adam(
-                [weight for weight in self.layers.parameters() if weight.requires_grad],
-                settings.learning_rate,
-                fused=True,
-                capturable=self.inputs.is_cuda,
-            )
+            self.optimizer = ready_adam(self.layers, settings.learning_rate)
             torch.clear_autocast_cache()  # it holds the weights as cast without gradients
             self.best = BestAnswers(batch, self.logits)
             self.bonus = self.logits.new_full((), settings.temperature * batch.coupling)
@@ -112,9 +121,15 @@ class TunedNetwork(Tuning):
         reply = self.rounds.reply(self.logits, temperature)
         return batch.encoding.cross_entropy_gradient(self.logits, reply).mul_(batch.free_logits)
 
-    def stepper(self) -> Callable[[], None]:
+    def stepping(self) -> AbstractContextManager[Step]:
+        state = [
+            *tensors_of(self, self.batch, self.best, self.rounds),
+            *self.layers.parameters(),
+            *self.layers.buffers(),
+            *(moment for own in self.optimizer.state.values() for moment in own.values()),
+        ]
         settings = self.settings
-        return repeatable_step(self.step, self.logits.device, settings.steps, settings.cuda_graph)
+        return self.batch.graphs.replaying(self.step, state, settings.steps, repr(settings))
 
     def mean_loss(self) -> Tensor:
         return self.batch.loss(self.logits, self.settings.alpha - self.bonus).mean()
@@ -138,8 +153,10 @@ def anneal_logits(rounds: Rounds, best: BestAnswers, settings: PerQuerySettings)
         best.offer(rounds.step(temperature))
         temperature.mul_(cooling)
 
-    step = repeatable_step(cool, temperature.device, settings.steps, settings.cuda_graph)
-    for _ in range(settings.steps):
-        stop_if_interrupted()
-        step()
+    state = [temperature, *tensors_of(rounds, rounds.batch, best)]
+    constants = type(rounds), repr(settings)
+    with rounds.batch.graphs.replaying(cool, state, settings.steps, constants) as step:
+        for _ in range(settings.steps):
+            stop_if_interrupted()
+            step()
     return best

@@ -46,7 +46,7 @@ class TunedLookahead(Tuning):
         gumbel = -torch.empty_like(target).exponential_(generator=self.generator).log()
         noise = max(self.temperature - self.settings.alpha, 0) * gumbel
         drawn = student.answer(batch, self.layers, batch.encoding.to_logits(noise, 30.0))
-        self.best.keep_better(drawn, batch.relaxation.log_score(drawn))
+        self.best.keep_better(drawn, batch.relaxation.quick_score(drawn))
         self.temperature *= COOLS_TO ** (1 / self.settings.steps)
 
     def mean_loss(self) -> Tensor:

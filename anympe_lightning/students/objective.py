@@ -1,5 +1,8 @@
 """The self-supervised objective of a model, and of one batch of queries on it."""
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,6 +10,7 @@ from torch import Tensor, nn
 from anympe_lightning.core.queries import UNKNOWN
 from anympe_lightning.models.base import Model, mean_coupling
 from anympe_lightning.students.encoding import encoding_for
+from anympe_lightning.students.graphs import Graphs
 
 
 class Objective(nn.Module):
@@ -17,6 +21,11 @@ class Objective(nn.Module):
         self.relaxation = model.relaxation()
         self.encoding = encoding_for(model.variables)
         self.coupling = model.factors.coupling if model.factors else self._mean_coupling(model)
+        self.graphs = Graphs()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self.graphs = Graphs(self.graphs.enabled)  # the old ones read the old tensors
+        return super()._apply(fn, recurse)
 
     def _mean_coupling(self, model: Model) -> float:
         """How far the other variables typically move one variable's log odds."""
@@ -39,8 +48,8 @@ class QueryBatch:
 
     def __init__(self, objective: Objective, evidence: Tensor) -> None:
         self.relaxation, self.encoding = objective.relaxation, objective.encoding
-        self.coupling = objective.coupling
-        self.evidence = evidence.long()
+        self.coupling, self.graphs = objective.coupling, objective.graphs
+        self.evidence = evidence.long().contiguous()
         self.unknown = self.evidence == UNKNOWN
         self.indicators = self.encoding.indicators(self.evidence)
         self.free_states = self.unknown[:, self.encoding.owner].to(self.indicators.dtype)
@@ -77,7 +86,7 @@ class BestAnswers:
     def __init__(self, batch: QueryBatch, logits: Tensor) -> None:
         self._batch = batch
         self.rows = batch.rows(logits)
-        self.log_score = batch.relaxation.log_score(self.rows)
+        self.log_score = batch.relaxation.quick_score(self.rows)
         self._previous = self.rows.clone()
 
     def offer(self, logits: Tensor) -> None:
@@ -88,9 +97,9 @@ class BestAnswers:
             if len(changed) == 0:
                 return
             log_score = torch.full_like(self.log_score, -torch.inf)
-            log_score[changed] = self._batch.relaxation.log_score(rows[changed])
+            log_score[changed] = self._batch.relaxation.quick_score(rows[changed])
         else:
-            log_score = self._batch.relaxation.log_score(rows)
+            log_score = self._batch.relaxation.quick_score(rows)
         self.keep_better(rows, log_score)
 
     def keep_better(self, rows: Tensor, log_score: Tensor) -> None:

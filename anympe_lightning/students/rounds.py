@@ -5,6 +5,7 @@ Temperatures are in mean couplings. The lower one is, the more firmly a variable
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from torch import Tensor
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.factor.layered import FactorRelaxation
+from anympe_lightning.students.graphs import tensors_of
 from anympe_lightning.students.objective import QueryBatch
 
 LOGIT_LIMIT = 6.0
@@ -35,9 +37,15 @@ class Rounds(ABC):
 
     def run(self, temperatures: Iterable[float]) -> Tensor:
         """The logits that a round at each of these temperatures leads to."""
+        schedule, state = tuple(temperatures), tensors_of(self, self.batch)
+        work = partial(self._run, schedule)
+        with self.batch.graphs.replaying(work, state, len(schedule), (type(self), schedule)) as run:
+            run()
+        return self.logits
+
+    def _run(self, temperatures: Iterable[float]) -> None:
         for temperature in temperatures:
             self.step(temperature)
-        return self.logits
 
 
 class MeanField(Rounds):
@@ -96,15 +104,15 @@ class MaxProduct(Rounds):
         beliefs = field.add_(self.received).div_(self.logit_worth).T
         return encoding.to_logits(beliefs.to(logits.dtype), LOGIT_LIMIT)
 
-    def run(self, temperatures: Iterable[float]) -> Tensor:
-        """Each row's best round, since on loops the last need not be."""
+    def _run(self, temperatures: Iterable[float]) -> None:
+        """Each row ends at its best round, since on loops the last need not be."""
         batch, best = self.batch, self.logits.clone()
         best_score = best.new_full((len(best),), -torch.inf, dtype=torch.float64)
         for temperature in temperatures:
-            log_score = batch.relaxation.log_score(batch.rows(self.step(temperature)))
+            log_score = batch.relaxation.quick_score(batch.rows(self.step(temperature)))
             torch.where((log_score >= best_score)[:, None], self.logits, best, out=best)
             torch.maximum(log_score, best_score, out=best_score)
-        return best
+        self.logits.copy_(best)
 
 
 def kind_of_rounds(name: str, model: Model) -> type[Rounds]:

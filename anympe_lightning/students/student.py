@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from anympe_lightning.config.classes import construct
-from anympe_lightning.config.settings import StudentSettings
+from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings, StudentSettings
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.models.base import Model
 from anympe_lightning.models.constant import Constant
@@ -55,6 +55,10 @@ class Student(nn.Module):
     @property
     def objective(self) -> Objective:
         return self._objective.held
+
+    def heed(self, *settings: ItselfSettings | PerQuerySettings) -> None:
+        """`cuda_graph: false` anywhere turns all of the student's capture off."""
+        self.objective.graphs.enabled &= all(section.cuda_graph for section in settings)
 
     def top_weights(self, layers: int | None) -> list[str]:
         """The names of the weights of this many layers nearest the output; None for all.
@@ -105,7 +109,7 @@ class Student(nn.Module):
         if not self.cooling:
             return logits
         agreed = self.rounds(batch, logits).run(self.cooling)
-        before, after = (batch.relaxation.log_score(batch.rows(z)) for z in (logits, agreed))
+        before, after = (batch.relaxation.quick_score(batch.rows(z)) for z in (logits, agreed))
         return torch.where((after >= before)[:, None], agreed, logits)
 
 

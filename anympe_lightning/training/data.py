@@ -45,7 +45,7 @@ Rows: TypeAlias = PathLike | pd.DataFrame | npt.ArrayLike
 EVERY_RATIO = (0.05, 1.0)
 SAMPLES = 16384
 AUTOREGRESSIVE_SAMPLES = 49152  # a beam's labels are cheap, and its student needs many
-CHUNK, LARGEST_BATCH = 4096, 2048
+CHUNK, SHARED_BATCH = 4096, 512
 _DATASET_SPLITS = {"train": "train", "validation": "valid", "test": "test", "predict": "test"}
 
 
@@ -73,7 +73,7 @@ class QueryDataModule(LightningDataModule):
             Fewer `train` rows repeat under new masks, up to this.
         held_out_samples: how many to sample for validation, and for testing.
         one_chain: sample a Markov network from a single Gibbs chain.
-        batch_size: for each process; None sizes it from the free GPU memory.
+        batch_size: for each process. By default they share 512, or what fits their GPUs.
         predict_batch_size: by default up to 1024.
         id_columns: columns of the rows to leave out.
         sum_out: for marginal MAP, the variables to sum out where they are unknown,
@@ -121,7 +121,7 @@ class QueryDataModule(LightningDataModule):
         self.settings.samples = self.samples = self.settings.samples or (
             AUTOREGRESSIVE_SAMPLES if model.autoregressive else SAMPLES
         )
-        self.batch_size = batch_size  # where Lightning's tuner looks for it
+        self.batch_size = batch_size or SHARED_BATCH  # where Lightning's tuner looks for it
         if predict_batch_size is not None and predict_batch_size < 1:
             raise SettingError("predict_batch_size", "expected a number from 1 up")
         self.predict_batch_size = predict_batch_size or queries_a_batch(len(model.variables))
@@ -148,7 +148,7 @@ class QueryDataModule(LightningDataModule):
 
     def config(self) -> dict[str, Any]:
         """The settings, in the layout of a config file. Rows that are not in a file are left out."""
-        data = {**asdict(self.settings), "batch_size": plain(self.batch_size)}
+        data = {**asdict(self.settings), "batch_size": self._chosen_batch_size}
         return {"data": data, **self._marginal_map}
 
     @classmethod
@@ -237,11 +237,21 @@ class QueryDataModule(LightningDataModule):
     def _shard(self) -> Shard:
         return Shard(self.trainer.global_rank, self.trainer.world_size) if self.trainer else Shard()
 
+    @property
+    def _chosen_batch_size(self) -> int | None:
+        """By the user, or by Lightning's tuner."""
+        is_chosen = self.settings.batch_size or self.batch_size != SHARED_BATCH
+        return plain(self.batch_size) if is_chosen else None
+
     def _rows_a_batch(self) -> int:
-        if self.batch_size or self.trainer is None:
-            return self.batch_size or LARGEST_BATCH
+        """Sharing a batch keeps the optimiser's steps the same on any number of devices."""
+        if self._chosen_batch_size or self.trainer is None:
+            return self.batch_size or SHARED_BATCH
         module: Any = self.trainer.lightning_module
-        fitting = torch.tensor(rows_that_fit(module.student, LARGEST_BATCH), device=module.device)
+        share = -(-SHARED_BATCH // self.trainer.world_size)
+        if module.device.type != "cuda":
+            return share
+        fitting = torch.tensor(rows_that_fit(module.student, share), device=module.device)
         return int(self.trainer.strategy.all_gather(fitting).min())
 
     def _chunks(self, split: str, size: int = CHUNK) -> Iterator[Array]:

@@ -60,6 +60,7 @@ class Guide(StudentModule):
         )
         self.settings.teacher = changed(self.settings.teacher, teacher, "teacher.")
         self.settings.per_query = changed(self.settings.per_query, per_query, "per_query.")
+        self.student.heed(self.settings.teacher, self.settings.per_query)
         self.hparams.update(
             teacher=asdict(self.settings.teacher), per_query=asdict(self.settings.per_query)
         )

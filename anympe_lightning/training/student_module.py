@@ -136,6 +136,7 @@ class StudentModule(LessonModule):
             itself=changed(ItselfSettings(), itself, "itself."),
             per_query=changed(PerQuerySettings(), itself_per_query, "itself_per_query."),
         )
+        self.student.heed(self.options.itself, self.options.per_query)
         self.hparams.update(
             kind=self.student.settings.kind,
             itself=asdict(self.options.itself),

@@ -1,6 +1,4 @@
 # Stack after a config, for `fit` or `predict` on one A40 or a card like it. Not yet run on a GPU.
-data:
-  batch_size: null  # from the model and the free memory
 training:
   polish: itself_per_query  # stays on the GPU; `auto` gives better labels but waits for the CPU
 predict_batch_size: 8192

@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 
-from anympe_lightning import InputError
+from anympe_lightning import InputError, Predictor
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder, Leaf
 from anympe_lightning.models.storage import restore_model, store_model
@@ -82,6 +82,33 @@ def test_thousands_of_variables_do_not_underflow():
         value, gradient = path(one_hot(circuit, ones))
         assert float(value) == pytest.approx(truth, rel=1e-13)
         np.testing.assert_allclose(gradient[0], [99, 1] * count, rtol=1e-7)
+
+
+@families
+@given(seed=seeds)
+def test_the_float32_path_keeps_its_digits_even_past_zeros(make, seed):
+    known = make(seed)
+    rows = known.all_rows()[known.joint.ravel() > 0][::5]
+    points = torch.tensor(random_probabilities(known.model.variables, 20, seed))
+    kernel, layered = both_paths(known.model)
+    for point in (points, one_hot(known.model, rows))[: 1 + bool(len(rows))]:
+        found = tuple(part.double() for part in layered(point.float()))
+        torch.testing.assert_close(found, kernel(point), rtol=3e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("tiny", [5e-324, 1e-315, 2e-308, 1e-300])
+@pytest.mark.parametrize("in_leaf", [False, True])
+def test_the_smallest_weights_and_leaves_count(tiny, in_leaf):
+    builder = CircuitBuilder(Variables([2, 2]))
+    usual = builder.product([Leaf(0, (1.0, 0.0)), Leaf(1, (0.5, 0.5))])
+    rare = builder.product([Leaf(0, (1.0, tiny) if in_leaf else (0.0, 1.0)), Leaf(1, (0.25, 0.75))])
+    circuit = builder.build(builder.sum([usual, rare], [0.5, 0.5] if in_leaf else [1.0, tiny]))
+    truth = np.log(tiny) + np.log(0.75) + np.log(0.5) * in_leaf
+    for method in ("auto", "exact", "max"):
+        answers = Predictor(circuit).predict([[1, -1]], method, confidence=True)
+        assert answers.states.tolist() == [[1, 1]]
+        assert (answers.log_score[0], answers.confidence[0, 1]) == pytest.approx((truth, 0.75))
+    assert circuit.relaxation().layered_log_score(torch.tensor([[1, 1]])) == pytest.approx(truth)
 
 
 def test_autograd_flows_through_the_relaxed_score():

@@ -1,6 +1,8 @@
 import json
 import struct
 
+import pytest
+import wandb
 import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -63,12 +65,19 @@ def test_fit_predict_and_benchmark_each_log_a_run_of_their_own(run, tmp_path, mo
     assert {"tables/gaps", "figures/Scores"} <= logged(read_run(tmp_path / "b")).keys()
 
 
-def test_with_no_key_the_run_is_offline(tmp_path, monkeypatch):
-    monkeypatch.delenv("WANDB_MODE")
-    monkeypatch.delenv("WANDB_API_KEY", raising=False)
-    monkeypatch.setenv("NETRC", str(tmp_path / "none"))
-    monkeypatch.setattr(dashboard, "WandbLogger", lambda *_, mode, **__: mode)  # W&B never starts
-    assert dashboard.wandb_logger(dashboard.WandbSettings("p"), tmp_path, "fit", {}) == "offline"
+@pytest.mark.parametrize(("has_key", "modes"), [(True, [None]), (False, [None, "offline"])])
+def test_the_mode_is_left_to_wandb_unless_it_has_no_key(tmp_path, monkeypatch, has_key, modes):
+    asked = []
+
+    def start(mode=None, **_):
+        asked.append(mode)
+        if not (has_key or mode):
+            raise wandb.errors.UsageError("No API key configured. Use `wandb login` to log in.")
+        return "run"
+
+    monkeypatch.setattr(wandb, "init", start)  # W&B never starts
+    logger = dashboard.wandb_logger(dashboard.WandbSettings("p"), tmp_path, "fit", {})
+    assert (logger.experiment, asked) == ("run", modes)
 
 
 def test_the_sweep_sets_real_settings_and_the_dashboard_builds(monkeypatch):

@@ -1,4 +1,4 @@
-"""A circuit as a few tensor operations for each level of depth, in float64 logarithms."""
+"""A circuit as a few tensor operations for each level of depth, in logarithms."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from anympe_lightning.core.queries import one_hot
 from anympe_lightning.models.circuit.kernels import GRADIENT_EXPONENT, LOG_2, CircuitArrays
-from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation
+from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation, by_state
 from anympe_lightning.runtime.compiled import Array
 
 
@@ -57,7 +57,7 @@ class CircuitRelaxation(TwoPathRelaxation):
     by_child: Tensor
     entry_term: Tensor
     entry_state: Tensor
-    entry_value: Tensor
+    entry_log: Tensor
     owners: Tensor
     states: Tensor
 
@@ -75,11 +75,11 @@ class CircuitRelaxation(TwoPathRelaxation):
             by_child=by_child,
             entry_term=entry_term,
             entry_state=c.offsets[c.term_variable[entry_term]] + entry_place,
-            entry_value=c.values[:, None],
+            entry_log=torch.tensor(c.values[:, None]).log().numpy(),
             owners=kernels.variables.owners,
             states=kernels.variables.states,
         )
-        self.row_bytes = 8 * (3 * len(c.values) + 8 * len(graph.child))
+        self.row_bytes = 4 * (6 * len(c.values) + 12 * len(graph.child))
         self.log_zero = c.zero_exponent * LOG_2
         self.level_is_sum = graph.level_is_sum.tolist()
         self.level_start = graph.level_start.tolist()
@@ -90,38 +90,56 @@ class CircuitRelaxation(TwoPathRelaxation):
         # The circuit's value, not its logarithm, is linear in each variable.
         return self.value_and_gradient(probabilities)[1].clamp_(min=1e-30).log_()
 
-    def layered_log_score(self, rows: Tensor) -> Tensor:
-        root = self._upward(one_hot(rows, self.owners, self.states, sum_unknown=True))[-1]
+    def layered_log_score(self, rows: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+        given = one_hot(rows, self.owners, self.states, sum_unknown=True)
+        root = self._upward(given.T.to(dtype))[-1]
         return root.masked_fill(root < self.log_zero / 2, -torch.inf)
 
     def layered_value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-        value = self._upward(probabilities)
-        slope = torch.empty_like(value)  # log of d log(root) / d vertex
-        slope[-1] = -value[-1]
+        value = self._upward(by_state(probabilities))
+        local, slope = self._edge_slopes(value), torch.empty_like(value)
+        slope[-1] = -value[-1]  # the log of d log(root) / d vertex
         for level in range(len(self.level_is_sum) - 2, -1, -1):
             start, stop = self.level_start[level : level + 2]
             edges = self.by_child[self.edges_out[level] : self.edges_out[level + 1]]
-            parent, child = self.parent[edges], self.child[edges]
-            local = torch.where(
-                self.from_product[edges, None], value[parent] - value[child], self.log_weight[edges]
-            )
-            slope[start:stop] = _log_sums(slope[parent] + local, child - start, stop - start)
-        terms = slope[: self.level_start[1]].clamp_(max=GRADIENT_EXPONENT * LOG_2).exp_()
+            sent = slope[self.parent[edges]] + local[edges]
+            slope[start:stop] = _log_sums(sent, self.child[edges] - start, stop - start)
+        terms = slope[: self.level_start[1]].clamp_(max=GRADIENT_EXPONENT * LOG_2)
+        entries = terms[self.entry_term].add_(self.entry_log.to(value.dtype)).exp_()
         gradient = value.new_zeros(probabilities.shape[::-1])
-        gradient.index_add_(0, self.entry_state, terms[self.entry_term] * self.entry_value)
-        return value[-1].clone(), gradient.T.to(probabilities.dtype).contiguous()
+        gradient.index_add_(0, self.entry_state, entries)
+        return value[-1].to(torch.float64, copy=True), gradient.T.to(
+            probabilities.dtype
+        ).contiguous()
+
+    def _edge_slopes(self, value: Tensor) -> Tensor:
+        """The log of d parent / d child. In a product that is the sum of the child's siblings.
+
+        Zeros are added up apart, since in float32 their huge logarithms would swallow the others.
+        """
+        below = value[self.child]
+        zeros = below * (below < self.log_zero / 2)
+        of_others, of_zeros = (
+            torch.zeros_like(value).index_add_(0, self.parent, part)[self.parent].sub_(part)
+            for part in (below - zeros, zeros)
+        )
+        weights = self.log_weight.to(value.dtype)
+        return torch.where(self.from_product[:, None], of_others.add_(of_zeros), weights)
 
     def _upward(self, inputs: Tensor) -> Tensor:
-        entries = inputs.T.double()[self.entry_state] * self.entry_value
-        value = entries.new_zeros((self.level_start[-1], len(inputs)))
-        terms = value[: self.level_start[1]]
-        terms.index_add_(0, self.entry_term, entries).log_().clamp_(min=self.log_zero)
+        entries = inputs.log()[self.entry_state].add_(self.entry_log.to(inputs.dtype))
+        value, terms = (
+            entries.new_zeros((self.level_start[-1], inputs.shape[1])),
+            self.level_start[1],
+        )
+        value[:terms] = _log_sums(entries.clamp_(min=self.log_zero), self.entry_term, terms)
+        weights = self.log_weight.to(inputs.dtype)
         for level in range(1, len(self.level_is_sum)):
             start, stop = self.level_start[level : level + 2]
             edges = slice(self.edges_in[level], self.edges_in[level + 1])
             below, parent = value[self.child[edges]], self.parent[edges]
             if self.level_is_sum[level]:
-                below += self.log_weight[edges]
+                below += weights[edges]
                 value[start:stop] = _log_sums(below, parent - start, stop - start)
             else:
                 value.index_add_(0, parent, below)

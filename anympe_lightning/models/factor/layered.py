@@ -9,7 +9,7 @@ from torch import Tensor
 from anympe_lightning.models.factor import max_product
 from anympe_lightning.models.factor.kernels import Tables
 from anympe_lightning.models.factor.tables import table_cells
-from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation
+from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation, by_state
 
 CHUNK_ELEMENTS = 2**26  # bounds the [arity, cells, rows] tensors of a large network
 
@@ -55,17 +55,20 @@ class FactorRelaxation(TwoPathRelaxation):
                 entries = table_cells(softened, arity, self._entries.slot_start)[0]
                 self.keep(**{f"entries_{arity}": entries})
 
-    def layered_log_score(self, rows: Tensor) -> Tensor:
+    def layered_log_score(self, rows: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
         steps = rows.T[self.scope_variable] * self.scope_stride
         cells = self.table_start.repeat(1, len(rows)).index_add_(0, self.scope_factor, steps)
-        return self.log_values[cells].sum(0)
+        return self.log_values.to(dtype)[cells].sum(0)
 
     def layered_value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = probabilities.T.double().contiguous()
+        inputs = by_state(probabilities)
         value, gradient = inputs.new_zeros(len(probabilities)), torch.zeros_like(inputs)
         for arity in self.arities:
             for states, values in self._cells("states", arity, len(probabilities)):
-                chances, before = inputs[states], [values.expand(-1, len(probabilities))]
+                chances, before = (
+                    inputs[states],
+                    [values.to(inputs.dtype).expand(-1, len(probabilities))],
+                )
                 for chance in chances:
                     before.append(before[-1] * chance)
                 value += before.pop().sum(0)
@@ -73,7 +76,7 @@ class FactorRelaxation(TwoPathRelaxation):
                 for place in reversed(range(arity)):
                     gradient.index_add_(0, states[place], before[place] * after)
                     after = after * chances[place]
-        return value, gradient.T.to(probabilities.dtype).contiguous()
+        return value.double(), gradient.T.to(probabilities.dtype).contiguous()
 
     def start_messages(self, allowed: Tensor, nudge: float) -> tuple[Tensor, Tensor]:
         """Max-product's field and first messages, for [rows, total states] that are 1 if allowed.

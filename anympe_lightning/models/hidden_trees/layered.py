@@ -9,7 +9,7 @@ from torch import Tensor
 from anympe_lightning.core.queries import one_hot
 from anympe_lightning.models.hidden_trees import passes
 from anympe_lightning.models.hidden_trees.passes import Tree
-from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation
+from anympe_lightning.models.relaxation import CpuKernels, TwoPathRelaxation, by_state
 
 _TABLES = ("transitions", "emissions")
 
@@ -24,19 +24,24 @@ class HiddenTreesRelaxation(TwoPathRelaxation):
         largest = max(tree.transitions[:, 0].size for tree in trees)
         self.row_bytes = 8 * (4 * largest + len(trees) * kernels.variables.total_states)
 
-    def _on_device(self) -> list[Tree]:
+    def _on_device(self, dtype: torch.dtype) -> list[Tree]:
         return [
-            replace(tree, **{name: getattr(self, f"{name}_{index}") for name in _TABLES})
+            replace(tree, **{name: getattr(self, f"{name}_{index}").to(dtype) for name in _TABLES})
             for index, tree in enumerate(self._trees)
         ]
 
     def layered_value_and_gradient(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-        given = probabilities.T.double()
-        value, gradient = passes.mixed_value_and_gradient(self._on_device(), given, torch)
-        return value, gradient.T.to(probabilities.dtype)
+        given = by_state(probabilities)
+        with torch.autocast("cuda" if given.is_cuda else "cpu", enabled=False):
+            trees = self._on_device(given.dtype)
+            value, gradient = passes.mixed_value_and_gradient(trees, given, torch)
+        return value.double(), gradient.T.to(probabilities.dtype)
 
-    def layered_log_score(self, rows: Tensor) -> Tensor:
+    def layered_log_score(self, rows: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
         owners, states = self.get_buffer("owners"), self.get_buffer("states")
-        given = one_hot(rows, owners, states, sum_unknown=True).T.double()
-        scores = [passes.upward(tree, given, torch).log_score for tree in self._on_device()]
+        given = one_hot(rows, owners, states, sum_unknown=True).T.to(dtype)
+        with torch.autocast("cuda" if given.is_cuda else "cpu", enabled=False):
+            scores = [
+                passes.upward(tree, given, torch).log_score for tree in self._on_device(dtype)
+            ]
         return passes.mixed(scores, torch)[0]
