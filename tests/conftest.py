@@ -1,29 +1,15 @@
 import os
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MPLBACKEND="Agg")
 # Test processes share the cores, and torch's idle threads would otherwise spin on them.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    max_examples=40,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda"):
-        import torch
-
-        if not torch.cuda.is_available():
-            pytest.skip("needs a CUDA device")
+if find_spec("hypothesis"):
+    import_module("tests.properties")
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import strategies
 
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.models.deeprob import circuit_from_document
@@ -17,7 +16,6 @@ from anympe_lightning.models.hidden_trees.passes import Tree
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the public data")
-seeds = strategies.integers(0, 10**6)
 
 
 class Known(NamedTuple):

@@ -123,6 +123,8 @@ class Speed:
         default_factory=list
     )  # Bayesian networks, against pyAgrum and pgmpy
     commands: dict[str, Command] = field(default_factory=dict)  # against toulbar2 or max-product
+    against_cpu: dict[str, str] = field(default_factory=dict)  # one of `models`: a method to time
+    seconds: float = bounded(1.0, 0)  # spent on each of those timings, at least
 
 
 @dataclass

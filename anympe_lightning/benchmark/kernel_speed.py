@@ -16,10 +16,12 @@ from anympe_lightning.students.itself import TunedNetwork, ready_adam
 from anympe_lightning.students.student import Student
 
 
-def median_ms(work: Callable[[], object], device: str, seconds: float = 1.0) -> float:
-    """The first call is a warm-up, unless it alone outlasts `seconds` many times over."""
+def median_ms(
+    work: Callable[[], object], device: str, seconds: float = 1.0, calls: int = 10
+) -> float:
+    """The first call is a warm-up. A later one that alone outlasts `seconds` twice is the last."""
     times: list[float] = []
-    while len(times) < 10 or sum(times[1:]) < seconds:
+    while len(times) < calls or sum(times[1:]) < seconds:
         started = time.perf_counter()
         work()
         if device != "cpu":
@@ -30,11 +32,13 @@ def median_ms(work: Callable[[], object], device: str, seconds: float = 1.0) -> 
     return 1000 * statistics.median(times[1:])
 
 
-def relaxed_ms(model: Model, rows: int, device: str) -> float:
+def relaxed_ms(model: Model, rows: int, device: str, seconds: float = 1.0) -> float:
     objective = Student(model, StudentSettings([], feature_rounds=0)).objective.to(device)
     logits = torch.randn(rows, objective.encoding.logit_count, device=device)
     probabilities = objective.encoding.probabilities(logits)
-    return median_ms(lambda: objective.relaxation.value_and_gradient(probabilities), device)
+    return median_ms(
+        lambda: objective.relaxation.value_and_gradient(probabilities), device, seconds
+    )
 
 
 def neupi_ms(model_file: str, rows: int, device: str) -> float:
@@ -47,7 +51,9 @@ def neupi_ms(model_file: str, rows: int, device: str) -> float:
     return median_ms(lambda: torch.autograd.grad(peer(point).sum(), point), device)
 
 
-def step_ms(model: Model, settings: StudentSettings, rows: int, device: str) -> tuple[float, float]:
+def step_ms(
+    model: Model, settings: StudentSettings, rows: int, device: str, seconds: float = 1.0
+) -> tuple[float, float]:
     """An ITSELF step, and the same network's forward pass, backward pass and Adam step alone."""
     student = Student(model, settings).to(device)
     evidence = hide_cells(model.sample(rows), torch.arange(rows).numpy(), (0.5, 0.5), 0)
@@ -61,6 +67,8 @@ def step_ms(model: Model, settings: StudentSettings, rows: int, device: str) -> 
         bare(network.inputs).backward(target)
         optimizer.step()
 
-    bare_ms = median_ms(capture(bare_step, target.device) if target.is_cuda else bare_step, device)
+    bare_ms = median_ms(
+        capture(bare_step, target.device) if target.is_cuda else bare_step, device, seconds
+    )
     with network.stepping() as step:
-        return median_ms(step, device), bare_ms
+        return median_ms(step, device, seconds), bare_ms

@@ -11,21 +11,19 @@ import numpy as np
 import torch
 from omegaconf import OmegaConf
 
-from anympe_lightning.api.learning import learn
-from anympe_lightning.assets import DIGITS_MODEL
 from anympe_lightning.benchmark.cells import Cell, digest
 from anympe_lightning.benchmark.config import BenchmarkConfig
+from anympe_lightning.benchmark.models import dataset_of, model_file
 from anympe_lightning.callbacks.run_files import last_checkpoint
 from anympe_lightning.config.merging import Layer, file_layer
 from anympe_lightning.core.answers import Answers
 from anympe_lightning.core.errors import InputError
 from anympe_lightning.core.files import writing
 from anympe_lightning.core.queries import hide_cells
-from anympe_lightning.formats.model_files import load_model, save_model
+from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.formats.tables.answer_files import write_batches
 from anympe_lightning.formats.tables.datasets import resolve_rows
 from anympe_lightning.formats.tables.query_files import read_queries
-from anympe_lightning.learning.families import model_suffix
 from anympe_lightning.models.base import Model
 from anympe_lightning.runs.configure import configure
 from anympe_lightning.runs.fit import fit
@@ -55,8 +53,8 @@ _load = lru_cache(maxsize=2)(load_model)
 
 
 @lru_cache(maxsize=1)
-def _samples(model_file: str, one_chain: bool) -> Array:
-    model = _load(model_file)
+def _samples(file: str, one_chain: bool) -> Array:
+    model = _load(file)
     if one_chain and model.factors:
         return model.factors.sample(FOLDED_SAMPLES, 0, one_chain=True)
     return model.sample(FOLDED_SAMPLES, 0)
@@ -76,7 +74,7 @@ class Study:
     def __init__(self, config: BenchmarkConfig, folder: Path, name: str, seed: int) -> None:
         self.config, self.folder, self.name, self.seed = config, folder, name, seed
         self.spec = config.models[name]
-        self.dataset = self.spec.dataset or (name if self.spec.learn else None)
+        self.dataset = dataset_of(name, self.spec)
         self.folds = len(config.seeds) if config.cross_validate else None
 
     def cells(self, ratio: float) -> Iterator[Cell]:
@@ -179,19 +177,7 @@ class Study:
         return _load(self._model_file())
 
     def _model_file(self) -> str:
-        spec = self.spec
-        if spec.file:
-            return str(DIGITS_MODEL) if spec.file == "digits" else spec.file
-        suffix = model_suffix(spec.learn) if spec.learn else ".uai"
-        path = self.folder / "models" / (digest([spec.learn, spec.grid, self.dataset]) + suffix)
-        if not path.exists():
-            if spec.learn and self.dataset:
-                save_model(learn(spec.learn, self.dataset), path)
-            elif spec.grid:
-                _write_grid(path, spec.grid)
-            else:
-                raise InputError(f"models.{self.name}: expected one of file, learn and grid")
-        return str(path)
+        return model_file(self.name, self.spec, self.folder)
 
     def _fold(self, held_out: bool) -> Array:
         if self.dataset:
@@ -284,22 +270,3 @@ def _columns(answers: Answers) -> dict[str, list[Any]]:
     return {
         name: getattr(answers, name).tolist() for name in ("log_score", "upper_bound", "status")
     }
-
-
-def _write_grid(path: Path, side: int) -> None:
-    rng, count = np.random.default_rng(0), side * side
-    pairs = [(v, v + 1) for v in range(count) if (v + 1) % side] + [
-        (v, v + side) for v in range(count - side)
-    ]
-    with writing(path) as file:
-        print("MARKOV", count, *[2] * count, count + len(pairs), file=file)
-        print(
-            *(f"1 {v}" for v in range(count)),
-            *(f"2 {a} {b}" for a, b in pairs),
-            sep="\n",
-            file=file,
-        )
-        for field in rng.uniform(-1, 1, count):
-            print(2, *np.exp([field, -field]), file=file)
-        for bond in rng.uniform(-5, 5, len(pairs)):
-            print(4, *np.exp([bond, -bond, -bond, bond]), file=file)

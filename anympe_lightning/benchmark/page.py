@@ -58,7 +58,7 @@ class Page:
 
     def figure(self, figure: Figure) -> None:
         self.figures[self._headings[-1]], content = figure, io.BytesIO()
-        figure.savefig(content, format="png", dpi=90)
+        figure.savefig(content, format="png", dpi=110)
         source = "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
         self._parts.append(f'<img alt="{escape(self._headings[-1])}" src="{source}">')
 

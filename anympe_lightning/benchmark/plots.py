@@ -7,23 +7,32 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from anympe_lightning.benchmark.analysis import SET
+from anympe_lightning.benchmark.time_to_gap import SMALLEST_GAP
+from anympe_lightning.runtime.compiled import Array
 
-ACROSS = 4
-_MARKERS, _DASHES = "os^Dv", ("-", "--", ":", "-.")
+ACROSS = 3
+_MARKERS, _DASHES = "os^DvPX", ("-", "--", ":", "-.")
 
 
 def _panels(
-    figure: Figure, table: pd.DataFrame, keys: list[str], height: float = 2.7
+    figure: Figure, table: pd.DataFrame, keys: list[str], height: float = 3.6
 ) -> Iterator[tuple[Axes, pd.DataFrame]]:
     groups = list(table.groupby(keys, sort=False))
-    across, down = min(ACROSS, len(groups)), -(-len(groups) // ACROSS)
-    figure.set_size_inches(3.2 * across + 2, height * down)
+    across = min(len(groups), 2 if len(groups) <= 6 else ACROSS)
+    down = -(-len(groups) // across)
+    figure.set_size_inches(4.2 * across + 2, height * down + 0.4)
     figure.set_layout_engine("constrained")
     for place, (key, part) in enumerate(groups, 1):
         axes = figure.add_subplot(down, across, place)
-        axes.set_title(" ".join(map(str, key)), fontsize=10)
+        axes.set_title(
+            ", ".join(
+                f"ratio {v}" if k == "ratio" else str(v) for k, v in zip(keys, key, strict=True)
+            ),
+            fontsize=10,
+        )
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
         yield axes, part
@@ -44,40 +53,50 @@ def _finished(figure: Figure, across: str, up: str) -> Figure:
     return figure
 
 
-def score_bars(table: pd.DataFrame) -> Figure:
+def mean_scores(table: pd.DataFrame) -> Figure:
+    """Dots, because a log score has no zero for a bar to start from."""
     figure, answered = Figure(), table[np.isfinite(table["log_score"])]
-    for axes, part in _panels(figure, answered, SET, 1 + 0.17 * table["method"].nunique()):
-        scores = part.groupby("method", sort=False)["log_score"].agg(["mean", "std"]).fillna(0)
-        left = (scores["mean"] - 1.2 * scores["std"]).min() - 1e-9
-        axes.barh(
-            scores.index, scores["mean"] - left, left=left, xerr=scores["std"], color="#8db4e0"
-        )
+    for axes, part in _panels(figure, answered, SET, 1.4 + 0.2 * table["method"].nunique()):
+        scores = part.groupby("method", sort=False)["log_score"].agg(["mean", "sem"]).fillna(0)
+        axes.errorbar(scores["mean"], scores.index, xerr=1.96 * scores["sem"], fmt="o")
         axes.invert_yaxis()
-    return _finished(figure, "log score", "")
+    return _finished(figure, "mean log score", "")
 
 
 def gap_against_time(table: pd.DataFrame) -> Figure:
+    """One line a series, or a method. Gaps of 0 lie on the lowest gridline."""
     figure, table = Figure(), table.assign(series=table["series"].fillna(table["method"]))
     order = list(table["series"].unique())
     for axes, part in _panels(figure, table, SET):
         points = part.groupby(["series", "method"], sort=False)[["seconds", "gap"]].mean()
+        points = points[np.isfinite(points["gap"])]
+        floor = _floor(points["gap"].to_numpy())
         for name, own in points.groupby(level=0, sort=False):
             place, own = order.index(name), own.sort_values("seconds")
-            axes.plot(
-                own["seconds"],
-                own["gap"],
-                marker=_MARKERS[place % 5],
-                color=f"C{place % 10}",
-                label=name,
-                clip_on=False,
-            )
-        axes.set_xscale("log")
-        axes.set_yscale("symlog", linthresh=1e-5, linscale=0.5)
-        axes.set_ylim(0, 3 * axes.get_ylim()[1])
-        for axis in (axes.xaxis, axes.yaxis):  # the default labels are math text, which is off
-            axis.set_major_formatter("{x:g}")
-            axis.set_minor_formatter("")
-    return _finished(figure, "seconds a query", "gap")
+            style = {"marker": _MARKERS[place % len(_MARKERS)], "color": f"C{place % 10}"}
+            axes.plot(1000 * own["seconds"], own["gap"].clip(floor), label=name, **style)  # type: ignore[arg-type]
+        _log_axis(axes, "x")
+        _log_axis(axes, "y", floor)
+    return _finished(figure, "milliseconds a query", "gap")
+
+
+def _floor(values: Array) -> float:
+    """A power of ten below all positive values, to stand for 0."""
+    least = values[values > SMALLEST_GAP].min(initial=0.1)
+    return 10.0 ** (np.ceil(np.log10(least)) - 2 if (values <= SMALLEST_GAP).any() else -99)
+
+
+def _log_axis(axes: Axes, name: str, zero: float = 0.0) -> None:
+    """It spans whole decades. The default labels are math text, which is off."""
+    axes.set(**{f"{name}scale": "log"})
+    axis = getattr(axes, f"{name}axis")
+    if np.isfinite(ends := np.array(axis.get_data_interval())).all() and ends[0] > 0:
+        low, high = np.log10(ends)
+        axes.set(**{f"{name}lim": 10 ** np.array([np.floor(low) - 0.2, np.ceil(high) + 0.2])})
+    axis.set_major_formatter(lambda tick, _: "0" if abs(tick - zero) < zero / 2 else f"{tick:g}")
+    axis.set_major_locator(LogLocator(numticks=12))
+    axis.set_minor_formatter("")
+    axis.grid(alpha=0.25)
 
 
 def gain_against_training(gains: pd.DataFrame) -> Figure:
@@ -93,15 +112,22 @@ def gain_against_training(gains: pd.DataFrame) -> Figure:
 
 
 def itself_curves(records: list[dict[str, Any]]) -> Figure:
+    """As the distance to the best curve's end, on a log axis, so that a poor start hides nothing."""
     figure, table = Figure(), pd.DataFrame(records)
     students = list(table["student"].unique())
     for axes, part in _panels(figure, table, SET):
-        for student, own in part.groupby("student", sort=False):
-            for place, layers in enumerate(own["curves"].iloc[0]):
-                curve = pd.DataFrame([curves[layers] for curves in own["curves"]]).mean()
-                style = {"color": f"C{students.index(student)}", "linestyle": _DASHES[place % 4]}
-                axes.plot(curve.to_numpy(), label=f"{student}, {layers}", **style)  # type: ignore[arg-type]
-    return _finished(figure, "ITSELF steps", "mean best log score")
+        curves = {
+            (student, place, layers): pd.DataFrame([c[layers] for c in own["curves"]]).mean()
+            for student, own in part.groupby("student", sort=False)
+            for place, layers in enumerate(own["curves"].iloc[0])
+        }
+        short = pd.DataFrame(curves).max(axis=None) - pd.DataFrame(curves)
+        floor = max(_floor(short.to_numpy().ravel()), _floor(np.r_[0, short.max(axis=None)]) / 100)
+        for (student, place, layers), curve in short.clip(floor).items():
+            style = {"color": f"C{students.index(student)}", "linestyle": _DASHES[place % 4]}
+            axes.plot(curve.index + 1, curve, label=f"{student}, {layers}", **style)  # type: ignore[arg-type]
+        _log_axis(axes, "y", floor)
+    return _finished(figure, "ITSELF steps", "mean log score short of the best curve's")
 
 
 def sweep(table: pd.DataFrame, parameter: str) -> Figure:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from anympe_lightning.benchmark import analysis, competition, imputation, plots
 from anympe_lightning.benchmark.cells import of_kind
+from anympe_lightning.benchmark.claims import verdicts
 from anympe_lightning.benchmark.config import BenchmarkConfig, LocalEstimates
 from anympe_lightning.benchmark.page import Page
 from anympe_lightning.benchmark.time_to_gap import student_gains
@@ -22,10 +23,15 @@ def build(config: BenchmarkConfig, records: list[dict[str, Any]], planned: int) 
     page.table(pd.DataFrame([record["environment"] for record in records]).drop_duplicates())
     with matplotlib.rc_context({"text.parse_math": False}):  # names are text, whatever they hold
         if len(table := analysis.per_query(records)):
+            page.section("Gap against time", "Lower and further left is better.")
+            page.figure(plots.gap_against_time(table))
+            _claims(page, config, table)
             _scores(page, config, table)
             _times(page, table)
             if len(gains := student_gains(table, config.gaps)):
                 _gains(page, gains)
+        if choices := of_kind(records, "alpha"):
+            _alpha(page, choices)
         if curves := of_kind(records, "curve"):
             page.section(
                 "ITSELF curves", "By how the network was initialised and by the layers tuned."
@@ -50,6 +56,26 @@ def build(config: BenchmarkConfig, records: list[dict[str, Any]], planned: int) 
 
 def _formatted(values: pd.DataFrame, style: str) -> pd.DataFrame:
     return values.map(lambda value: "" if pd.isna(value) else format(value, style))
+
+
+def _claims(page: Page, config: BenchmarkConfig, table: pd.DataFrame) -> None:
+    if len(found := verdicts(table, config.claims)):
+        page.section(
+            "Claims",
+            "The lead is in percent of the rival's mean score, ± a 95% interval paired by query. "
+            "A set is won or lost where its own interval excludes 0; a claim with both is mixed.",
+        )
+        page.table(found)
+
+
+def _alpha(page: Page, records: list[dict[str, Any]]) -> None:
+    means = pd.DataFrame(
+        [dict(zip(r["values"], np.mean(r["scores"], 1), strict=True)) for r in records],
+        pd.MultiIndex.from_frame(pd.DataFrame(records)[analysis.SET]),
+    )
+    page.section("Choice of alpha", "The mean score on the held-out folds; the best is shaded.")
+    shades = means.eq(means.max(axis=1), axis=0) * 0.6
+    page.table(_formatted(means, ".4f"), shades)
 
 
 def _scores(page: Page, config: BenchmarkConfig, table: pd.DataFrame) -> None:
@@ -94,8 +120,8 @@ def _scores(page: Page, config: BenchmarkConfig, table: pd.DataFrame) -> None:
     )
     page.table(_formatted(proved, ".0%"), proved / 2)
     if np.isfinite(table["log_score"]).any():
-        page.section("Scores", "The mean and standard deviation over the answered queries.")
-        page.figure(plots.score_bars(table))
+        page.section("Scores", "The mean over the answered queries, with its 95% interval.")
+        page.figure(plots.mean_scores(table))
 
 
 def _times(page: Page, table: pd.DataFrame) -> None:
@@ -104,8 +130,6 @@ def _times(page: Page, table: pd.DataFrame) -> None:
         "Time", "Milliseconds a query: a batch's wall time over its rows, without start-up."
     )
     page.table(_formatted(milliseconds, ".3f"), -(milliseconds.map(np.log10) + 2) / 6)
-    page.section("Score against time", "Lower and further left is better.")
-    page.figure(plots.gap_against_time(table))
 
 
 def _gains(page: Page, gains: pd.DataFrame) -> None:

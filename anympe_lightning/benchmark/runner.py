@@ -14,7 +14,9 @@ from anympe_lightning.benchmark.cells import Cell
 from anympe_lightning.benchmark.commands import command_cells
 from anympe_lightning.benchmark.competition import competition_cells
 from anympe_lightning.benchmark.config import HOLES, IMPUTERS, BenchmarkConfig
+from anympe_lightning.benchmark.device_speed import device_cells
 from anympe_lightning.benchmark.diagnosis import diagnosis_cells
+from anympe_lightning.benchmark.export import export
 from anympe_lightning.benchmark.imputation import imputation_cells
 from anympe_lightning.benchmark.local_estimates import local_estimate_cells
 from anympe_lightning.benchmark.methods import method_cells
@@ -34,6 +36,7 @@ STUDIES = (
     imputation_cells,
     competition_cells,
     command_cells,
+    device_cells,
 )
 
 
@@ -83,6 +86,7 @@ class Benchmark:
         page = report.build(self.config, records, len(self.cells))
         with writing(self.folder / "report.html") as file:
             file.write(page.html())
+        export(page, self.folder)
         if self.config.wandb.project and len(records) == len(self.cells):
             log_benchmark(
                 self.config.wandb, self.folder, asdict(self.config), page.tables, page.figures
@@ -99,6 +103,8 @@ def _check_names(merged: Merged[BenchmarkConfig]) -> None:
         *(("imputation.holes", name, HOLES) for name in config.imputation.holes),
         *(("imputation.methods", name, IMPUTERS) for name in config.imputation.methods),
         *(("competition.methods", name, METHODS) for name in config.competition.methods),
+        *(("speed.against_cpu", name, config.models) for name in config.speed.against_cpu),
+        *(("speed.against_cpu", name, METHODS) for name in config.speed.against_cpu.values()),
         *(("more_seeds", name, config.models) for name in config.more_seeds),
         *(("alpha.students", name, config.students) for name in config.alpha.students),
         *(("alpha.judge", config.alpha.judge or "", with_student) for _ in config.alpha.students),

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -68,6 +69,12 @@ class AnswerJob:
         self._name = digest.hexdigest()[:16]
         self.statuses: dict[str, int] = {}
         self.score_total = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_stdout": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _stdout=sys.stdout)
 
     def _part(self, index: int) -> Path:
         return self._folder / f"{self._name}.{index}.npz"

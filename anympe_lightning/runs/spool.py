@@ -4,8 +4,9 @@ import mmap
 import pickle
 import tempfile
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from anympe_lightning.core.files import naming_write_errors
 
@@ -15,11 +16,17 @@ Item = TypeVar("Item")
 class Spool(Generic[Item]):
     """Its file has no name, so it goes with the process however that ends."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, items: Iterable[Item] = ()) -> None:
         self._folder, self._ends = folder or tempfile.gettempdir(), [0]
         with naming_write_errors(self._folder):
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        for item in items:
+            self.append(item)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the strategies that spawn their ranks."""
+        return Spool, (self._folder, [self[index] for index in range(len(self))])
 
     def append(self, item: Item) -> None:
         with naming_write_errors(self._folder):

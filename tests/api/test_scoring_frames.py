@@ -7,7 +7,8 @@ from anympe_lightning import InputError, Predictor, learn
 from anympe_lightning.core.frames import frame_queries
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.factor.model import FactorNetwork
-from tests.truth import random_network, seeds
+from tests.properties import seeds
+from tests.truth import random_network
 
 BITS = np.cumsum(np.random.default_rng(0).random((60, 3)) < 0.3, axis=1) % 2
 

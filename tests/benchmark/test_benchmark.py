@@ -44,7 +44,7 @@ def test_the_smoke_benchmark_fills_every_part_of_the_report(run, tmp_path):
         "0 failed",
         "after hill climbing",
         "Percentage difference",
-        "Score against time",
+        "Gap against time",
         "ITSELF curves",
     ):
         assert part in page

@@ -12,7 +12,7 @@ from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.tables.answer_files import write_batches
 from anympe_lightning.formats.tables.query_files import query_batches, read_queries
 from tests.formats.test_model_files import garbled
-from tests.truth import seeds
+from tests.properties import seeds
 
 VARIABLES = Variables([2, 3, 2], ["rain", "wind speed", "x"], [["no", "yes"], "012", "01"])
 CLEAN = "rain,wind speed,x\nyes,,1\n,,\nno,2,\n"

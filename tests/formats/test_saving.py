@@ -12,7 +12,8 @@ from anympe_lightning.models.factor.model import FactorNetwork
 from anympe_lightning.models.torch_module import ModuleModel
 from tests.learning.test_cutset_networks import random_cutset
 from tests.models.test_neural_models import random_made
-from tests.truth import log, network_from, random_bayesian, random_circuit, random_network, seeds
+from tests.properties import seeds
+from tests.truth import log, network_from, random_bayesian, random_circuit, random_network
 
 compressions = strategies.sampled_from(["", ".gz", ".bz2", ".xz"])
 AWKWARD = ["a b", "{", "x|y", "//c", "/*", "é,ü", "", "property", "1.0", "1", "=A1", ");", " t"]

@@ -14,8 +14,9 @@ from anympe_lightning.learning.forests import Forests
 from anympe_lightning.learning.refinement import Problem, pair_tables, refine
 from anympe_lightning.models.cutset import Cut, CutsetNetwork, Tree
 from tests.formats.test_model_files import assert_loads_or_is_refused, garbled, mutated
+from tests.properties import seeds
 from tests.training.runs import TINY
-from tests.truth import Known, assert_sound, seeds
+from tests.truth import Known, assert_sound
 
 COUNT = 6
 ROWS = np.array(list(itertools.product((0, 1), repeat=COUNT)), np.int16)

@@ -9,7 +9,8 @@ from anympe_lightning import InputError, Predictor, learn, load_model, save_mode
 from anympe_lightning.core.numbers import Bins, NumberStyle
 from anympe_lightning.learning.statistics import g_statistics
 from tests.imputation.tables import people
-from tests.truth import random_hidden_trees, seeds
+from tests.properties import seeds
+from tests.truth import random_hidden_trees
 
 FAMILIES = {"circuit": {}, "spn": {}, "made": {"hidden": [16]}, "clt": {}, "cn": {}, "mcn": {}}
 

@@ -7,7 +7,8 @@ from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.hidden_trees.model import HiddenTrees
 from anympe_lightning.models.hidden_trees.passes import Tree
 from anympe_lightning.solvers import hidden_trees as search
-from tests.truth import assert_sound, random_hidden_trees, seeds
+from tests.properties import seeds
+from tests.truth import assert_sound, random_hidden_trees
 
 
 @settings(max_examples=10)

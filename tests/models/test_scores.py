@@ -8,7 +8,8 @@ from anympe_lightning.core.variables import Variables
 from anympe_lightning.models.circuit.builder import CircuitBuilder, Leaf
 from anympe_lightning.models.storage import restore_model, store_model
 from anympe_lightning.students.encoding import Encoding
-from tests.truth import families, log, random_circuit, random_network, random_probabilities, seeds
+from tests.properties import seeds
+from tests.truth import families, log, random_circuit, random_network, random_probabilities
 
 
 def both_paths(model):

@@ -12,7 +12,8 @@ from anympe_lightning.solvers.circuit import search as circuit_search
 from anympe_lightning.solvers.dispatch import run_method
 from anympe_lightning.solvers.factor import aobb, components
 from anympe_lightning.solvers.options import Options
-from tests.truth import assert_sound, families, random_circuit, random_network, seeds
+from tests.properties import seeds
+from tests.truth import assert_sound, families, random_circuit, random_network
 
 QUICK = {"itself": ItselfSettings(steps=3), "per_query": PerQuerySettings(steps=5)}
 

@@ -10,7 +10,8 @@ from anympe_lightning.solvers.factor.dual import Dual
 from anympe_lightning.solvers.factor.integer import Residue
 from anympe_lightning.solvers.factor.presummed import presummed
 from anympe_lightning.solvers.factor.search import NetworkSearch
-from tests.truth import network_from, random_circuit, random_network, seeds
+from tests.properties import seeds
+from tests.truth import network_from, random_circuit, random_network
 
 
 def completions(known, query):

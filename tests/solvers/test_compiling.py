@@ -3,6 +3,7 @@
 import json
 import linecache
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ import pytest
 
 from anympe_lightning import Predictor
 from anympe_lightning.runtime.parallel import limit_threads
-from tests.truth import grid, random_circuit
+from tests.truth import ROOT, grid, random_circuit
 
 # A process of its own, since other tests call the kernels with other types.
 SIGNATURE_COUNTS = """
@@ -83,3 +84,35 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
     )
     first, second = (subprocess.run(command, env=fresh, capture_output=True).stderr for _ in "12")
     assert (first.count(b"compiling"), second) == (1, b"")
+
+
+def test_a_kernel_follows_an_edit_to_what_it_imports_and_runs_with_no_cache(tmp_path):
+    package = tmp_path / "anympe_lightning"
+    shutil.copytree(
+        ROOT / "anympe_lightning/runtime", package / "runtime", ignore=lambda *_: ["__pycache__"]
+    )
+    (package / "__init__.py").touch()
+    (package / "double.py").write_text(
+        "from anympe_lightning.runtime.compiled import kernel\n"
+        "from anympe_lightning.number import NUMBER\n"
+        "@kernel\ndef double() -> int:\n    return 2 * NUMBER\n"
+    )
+
+    def double(number, **places):
+        (package / "number.py").write_text(f"NUMBER = {number}")
+        program = "from anympe_lightning.double import double; print(double())"
+        environment = {**os.environ, "NUMBA_CACHE_DIR": "", **places}
+        command = [sys.executable, "-B", "-c", program]
+        ended = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        return int(ended.stdout), ended.stderr
+
+    assert [double(1)[0], double(2)[0], double(2)] == [2, 4, (4, "")]
+    for folder in (package, package / "runtime"):  # a file in its way stops even root
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        (folder / "__pycache__").touch()
+    nowhere = str(package / "__pycache__")
+    found, notice = double(3, HOME=nowhere, XDG_CACHE_HOME=nowhere)
+    assert found == 6
+    assert "set NUMBA_CACHE_DIR" in notice

@@ -15,7 +15,8 @@ from anympe_lightning.runtime.parallel import limit_threads
 from anympe_lightning.solvers.factor import marginal
 from anympe_lightning.solvers.factor.marginal import MarginalSearch
 from anympe_lightning.solvers.factor.search import NetworkSearch
-from tests.truth import grid, random_network, seeds
+from tests.properties import seeds
+from tests.truth import grid, random_network
 
 MODEL = grid(14)
 QUERIES = hide_cells(MODEL.sample(4), np.arange(4), (0.95, 0.95), 0)

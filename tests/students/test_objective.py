@@ -5,7 +5,8 @@ from hypothesis import given
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.students.encoding import BinaryEncoding, Encoding
 from anympe_lightning.students.objective import Objective, QueryBatch
-from tests.truth import families, seeds
+from tests.properties import seeds
+from tests.truth import families
 
 
 def test_evidence_is_one_hot_and_unknown_is_all_zeros():

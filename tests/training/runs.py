@@ -3,10 +3,15 @@
 import json
 import subprocess
 import sys
+import time
+from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from lightning.pytorch import Callback
+from torch.distributed import distributed_c10d
 
 from anympe_lightning import Answers
 from tests.truth import ROOT, random_circuit
@@ -20,6 +25,18 @@ itself: {steps: 10}
 itself_per_query: {steps: 10}
 trainer: {max_epochs: 2, accelerator: cpu, enable_progress_bar: false}
 """
+
+
+class SlowRank(Callback):
+    """The second rank outlasts the time limit of the ranks' usual meetings."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def on_predict_batch_start(self, trainer, module, batch, *_):
+        (self.folder / f"rank{trainer.global_rank}").write_text(str(len(batch.evidence)))
+        distributed_c10d._set_pg_timeout(timedelta(seconds=0.3))
+        time.sleep(1.5 * trainer.global_rank)
 
 
 def fit_words(folder, name="run"):

@@ -9,7 +9,8 @@ from anympe_lightning.core.variables import Variables
 from anympe_lightning.training.data import QueryDataModule
 from anympe_lightning.training.labels import LabelDatabase
 from anympe_lightning.training.packing import pack, unpack
-from tests.truth import grid, seeds
+from tests.properties import seeds
+from tests.truth import grid
 
 
 def unknown_cells(**settings):
@@ -60,3 +61,10 @@ def test_the_database_keeps_the_best_row_of_a_repeated_id(seed):
     for name, (score, row) in kept.items():
         assert database.log_score[name] == score
         assert unpack(database.labels, 3)[name].tolist() == row
+
+
+@pytest.mark.parametrize("ranks", [1, 4, 8])
+def test_more_devices_take_no_fewer_steps(ranks):
+    data, module = QueryDataModule(grid(2)), SimpleNamespace(device=SimpleNamespace(type="cpu"))
+    data.trainer = SimpleNamespace(global_rank=0, world_size=ranks, lightning_module=module)
+    assert len(data.train_dataloader()) == 32

@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import signal
 import socket
@@ -159,7 +160,7 @@ def test_overlapping_the_search_with_the_next_batch_changes_no_answer(
     assert (tmp_path / "plain.csv").read_text() == (tmp_path / "overlapped.csv").read_text()
 
 
-def test_two_nodes_train_unevenly_and_predict_fewer_batches_than_ranks(run, tmp_path):
+def test_two_nodes_train_unevenly_and_predict_however_long_a_rank_takes(run, tmp_path):
     def on_two_nodes(*words):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -175,7 +176,11 @@ def test_two_nodes_train_unevenly_and_predict_fewer_batches_than_ranks(run, tmp_
     on_two_nodes(*fit_words(tmp_path), "--data.samples", 65, "--data.held_out_samples", 5)
     assert stored(tmp_path / "run")["state_dict"]["database.log_score"].isfinite().all()
     queries = write_queries(tmp_path, 7)
-    on_two_nodes(*predict_words(tmp_path / "run", tmp_path))
+    slow = {"class_path": "tests.training.runs.SlowRank", "init_args": {"folder": str(tmp_path)}}
+    on_two_nodes(
+        *predict_words(tmp_path / "run", tmp_path), "--trainer.callbacks", json.dumps([slow])
+    )
+    assert [(tmp_path / f"rank{rank}").read_text() for rank in "01"] == ["4", "3"]
     answers = read_answers(tmp_path / "answers.csv")
     assert answers.status.tolist() == ["optimal"] * 7
     assert_sound(KNOWN, queries, answers)
