@@ -39,7 +39,7 @@ def competition_cells(config: BenchmarkConfig, folder: Path) -> Iterator[Cell]:
 
 def _problems(index: Path) -> list[dict[str, str]]:
     with reading(index) as file:
-        header, problems = [], []
+        header, problems = list[str](), []
         for line in filter(lambda line: line.filled, Lines(file, COLUMNS)):
             if header:
                 problem = dict(zip(header, map(str.strip, line.cells), strict=False))

@@ -1,6 +1,7 @@
 """Let the ranks wait for each other for as long as answering takes."""
 
 from datetime import timedelta
+from typing import Any
 
 import torch.distributed as distributed
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -12,7 +13,7 @@ class PatientRanks(Callback):
     """The default group gives up after 30 minutes. This one still fails at once if a rank dies."""
 
     def __init__(self) -> None:
-        self._group: distributed.ProcessGroup | None = None
+        self._group: Any = None
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if distributed.is_initialized() and trainer.world_size > 1:

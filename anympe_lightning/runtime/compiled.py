@@ -37,7 +37,7 @@ class _ObjectKernel(CPUDispatcher):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         call = partial(super().__call__, *arguments, **keywords)
         if not self.overloads and not keywords:  # compiling is slow, so Ctrl-C may stop that
-            self._compile_for_args(*arguments)
+            self._compile_for_args(*arguments)  # type: ignore[attr-defined]
         return undisturbed(call)
 
 

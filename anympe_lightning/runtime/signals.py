@@ -16,15 +16,23 @@ def undisturbed(work: Callable[[], Result]) -> Result:
     if threading.current_thread() is not threading.main_thread():  # only that one runs handlers
         return work()
     arrived: list[int] = []
-    handlers: dict[int, Any] = {}
+    handlers = {n: handler for n in _HELD if callable(handler := signal.getsignal(n))}
+    is_holding = True
+
+    def hold(number: int, frame: Any) -> None:
+        """It outlives `work` if one signal strikes while another's handler is being put back."""
+        if is_holding:
+            arrived.append(number)
+        else:
+            handlers[number](number, frame)
+
     try:
-        for number in _HELD:
-            if callable(handler := signal.getsignal(number)):
-                handlers[number] = handler
-                signal.signal(number, lambda number, _: arrived.append(number))
+        for number in handlers:
+            signal.signal(number, hold)
         return work()
     finally:
-        for number, handler in reversed(handlers.items()):
+        is_holding = False
+        for number, handler in handlers.items():
             signal.signal(number, handler)
         for number in arrived:
             handlers[number](number, None)

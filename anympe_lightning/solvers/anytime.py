@@ -5,6 +5,7 @@ more time never makes an answer worse.
 """
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
@@ -16,6 +17,8 @@ from anympe_lightning.runtime import clock
 from anympe_lightning.runtime.compiled import Array, row_stream
 from anympe_lightning.runtime.parallel import interrupted, run_each, thread_count
 from anympe_lightning.solvers.options import Options
+
+NOTICEABLE = 0.05  # seconds
 
 
 class Search(ABC):
@@ -74,14 +77,17 @@ def run_searches(
         copies = max(1, thread_count() // len(open_rows))
         turns = math.ceil(len(open_rows) / thread_count())
         allowance = (options.time_limit - spent) * len(open_rows) / turns
-    settled: set[int] = set()
+    settled, set_ups = set[int](), [0.0]
     found: dict[tuple[int, int], tuple[float, float, Array]] = {}
 
     def work(task: tuple[int, int]) -> None:
-        (index, copy), deadline = task, clock.now() + allowance
+        (index, copy), began = task, clock.now()
+        deadline = began + allowance
         search = make(queries[index], starts[index], options.seed + (copy << 32))
         search.must_stop = lambda: index in settled or interrupted() or clock.now() >= deadline
         for done, upcoming in enumerate(search.steps(), 1):
+            if done == 1:
+                set_ups.append(clock.now() - began)
             if options.best_so_far:
                 options.best_so_far.offer(search.best, search.true_score, search.bound)
             if search.proved or search.must_stop() or clock.now() + upcoming >= deadline:
@@ -93,6 +99,12 @@ def run_searches(
             settled.add(index)
 
     run_each(work, [(index, copy) for index in open_rows for copy in range(copies)])
+    if min(max(set_ups) - allowance, options.time_limit or 0) > NOTICEABLE:
+        warnings.warn(
+            f"setting a search up, as far as its first answer, took {spent + max(set_ups):.1f} s, "
+            "which the time limit cannot cut short",
+            stacklevel=2,
+        )
     for index in open_rows:
         own = [found[index, copy] for copy in range(copies)]
         rows[index] = max(own, key=lambda result: result[0])[2]

@@ -18,7 +18,7 @@ from anympe_lightning.solvers.options import Options, require_no_sums, scored, s
 
 NOISE = 0.35  # the chance of a random change; a peak is always left by one
 MOVES_PER_UNKNOWN = 20  # without a time limit
-CALLS = 20
+CALLS, VISITS_A_CALL = 20, 20_000_000
 
 
 def hill_climb(model: Model, evidence: Array, options: Options) -> Answers:
@@ -60,7 +60,8 @@ class _NetworkClimb(Search):
         return row_score(self.network.tables, self.best)
 
     def steps(self) -> Iterator[float]:
-        row, steps = self.first_row(self.tables.sizes), min(len(self.free), 2000)
+        row, count = self.first_row(self.tables.sizes), len(self.free)
+        steps = min(count, 2000, 1 + VISITS_A_CALL // count)  # a move looks at every variable
         while True:
             highest = row.copy()
             moves.climb(self.tables, row, highest, self.free, steps, NOISE, self.stream)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from anympe_lightning import InputError
+from anympe_lightning import InputError, load_model, save_model
 from anympe_lightning.config.settings import ItselfSettings, PerQuerySettings
 from anympe_lightning.models.factor.kernels import row_score
 from anympe_lightning.solvers import auto
@@ -55,7 +55,9 @@ def test_marginal_map_is_proved(make, method, seed):
     assert_proved(checked(method, known, queries))
 
 
-@pytest.mark.parametrize("method", ["max", "ml", "seq", "hill_climb", "itself", "itself_per_query"])
+@pytest.mark.parametrize(
+    "method", ["max", "max_deeprob", "ml", "seq", "hill_climb", "itself", "itself_per_query"]
+)
 @settings(max_examples=10)
 @given(seed=seeds)
 def test_circuit_heuristics_sum_variables_out(method, seed):
@@ -172,3 +174,18 @@ def test_a_method_that_does_not_apply_says_why(make, method, message):
     known = make(0)
     with pytest.raises(InputError, match=message):
         checked(method, known, known.queries(1))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_max_deeprob_gives_the_answers_of_deeprob_kit(seed, tmp_path):
+    inference = pytest.importorskip("deeprob.spn.algorithms.inference")
+    from deeprob.spn.structure.io import load_spn_json
+
+    known = random_circuit(seed, count=8, zeros=0, states=[2])
+    save_model(known.model, tmp_path / "c.json")  # which joins a sum's edges to one child
+    known = known._replace(model=load_model(tmp_path / "c.json"))
+    queries = known.queries(50, seed)
+    theirs = inference.mpe(
+        load_spn_json(str(tmp_path / "c.json")), np.where(queries < 0, np.nan, queries)
+    )
+    assert (checked("max_deeprob", known, queries).states == theirs).all()

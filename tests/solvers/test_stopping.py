@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from anympe_lightning import Predictor, save_model
-from anympe_lightning.runtime import parallel
+from anympe_lightning.runtime import clock, parallel
 from anympe_lightning.solvers import best_so_far
 from anympe_lightning.solvers.factor import and_or
 from anympe_lightning.solvers.factor.search import NetworkSearch
@@ -63,7 +63,11 @@ for delay in np.linspace(1e-4, 3e-3, 300):
             work()
     except KeyboardInterrupt:
         pass
-assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+try:
+    signal.raise_signal(signal.SIGINT)
+    raise SystemExit("Ctrl-C is no longer heard")
+except KeyboardInterrupt:
+    pass
 """
 
 
@@ -84,3 +88,16 @@ def test_ctrl_c_ends_a_search_that_is_inside_its_kernel(monkeypatch):
     for _ in range(3000):
         time.sleep(0.01 * parallel.has_abandoned_work())
     assert not parallel.has_abandoned_work()
+
+
+def test_a_set_up_that_outlasts_the_limit_is_reported_apart(monkeypatch):
+    def slow(search, steps=NetworkSearch.steps):
+        now[0] += 3
+        return steps(search)
+
+    now = [0.0]
+    monkeypatch.setattr(clock, "now", lambda: now[0])
+    monkeypatch.setattr(NetworkSearch, "steps", slow)
+    with parallel.limit_threads(1), pytest.warns(UserWarning, match="first answer, took 3.0 s"):
+        answers = Predictor(grid(30)).predict([[-1] * 900], time_limit=0.5)
+    assert answers.status[0] == "feasible"

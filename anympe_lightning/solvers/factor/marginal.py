@@ -24,6 +24,7 @@ from anympe_lightning.solvers.factor.presummed import presummed
 from anympe_lightning.solvers.factor.search import ENTRIES_PER_VISIT, NetworkSearch
 
 ORDERINGS = 8
+SUM_COST = 3  # of an entry that is summed, against one that is maximised
 BLOCK_COST = 4  # in sums: what a block may take, unless it is small anyway
 FIRST_BLOCK, GROWTH = 8.0, 1.25
 START_STEPS, MOST_START_STEPS = 48, 768  # of the search over all variables, for each start
@@ -77,7 +78,7 @@ class MarginalSearch(Search):
         return np.where(self.query == UNKNOWN, row, self.query)
 
     def _by_blocks(self) -> Iterator[float]:
-        entries, seconds = self.block_entries, components.SECONDS_PER_ENTRY
+        entries, seconds = self.block_entries, SUM_COST * components.SECONDS_PER_ENTRY
         self._bound(8.0)
         opened, tried = np.maximum(self.query, UNKNOWN), set()
         # With nothing summed out, a good answer is possible, and has a large sum too.
