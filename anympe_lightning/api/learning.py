@@ -106,6 +106,7 @@ def refine(
     lambda1: float | None = None,
     lambda2: float | None = None,
     id_columns: Sequence[str] = (),
+    objective: str | None = None,
 ) -> Model:
     """Move a model's tables towards estimates of pairs of variables, as `anympe refine` does.
 
@@ -114,11 +115,13 @@ def refine(
         estimates: a frame or a CSV with the columns first, second, p00, p01, p10, p11 and
             optionally weight. p01 is Pr(first = its first label, second = its second label). For
             one variable, leave `second` empty and give two probabilities.
-        validation: rows, in any form that `learn` takes, on which to choose `lambda2`.
-        lambda1: the weight of the estimates; 1 by default.
-        lambda2: the weight of staying close to `model`; by default 0.05 × `lambda1` × the mean
+        validation: rows, in any form that `learn` takes, on which to choose the objective and weights.
+        lambda1: the paper's weight of the estimates; 1 by default.
+        lambda2: its weight of staying close to `model`; by default 0.05 × `lambda1` × the mean
             number of estimates on a variable.
         id_columns: columns of `validation` to leave out.
+        objective: "weighed" sets the weights from the noise in the estimates. It is the default,
+            unless a lambda is given, which means "paper".
 
     Returns:
         A model of the same structure; `model` itself if nothing beat it on `validation`.
@@ -132,7 +135,8 @@ def refine(
         >>> np.exp(repaired.log_score([[0, 0], [0, 1], [1, 0], [1, 1]])).round(2).tolist()
         [0.7, 0.1, 0.05, 0.15]
     """
-    return refine_with_report(model, estimates, validation, lambda1, lambda2, id_columns)[0].model
+    settings = validation, lambda1, lambda2, id_columns, objective
+    return refine_with_report(model, estimates, *settings)[0].model
 
 
 def refine_with_report(
@@ -142,6 +146,7 @@ def refine_with_report(
     lambda1: float | None,
     lambda2: float | None,
     id_columns: Sequence[str],
+    objective: str | None,
 ) -> tuple["Refined", Estimates]:
     """`refine`, with what changed and the estimates as they were read."""
     from anympe_lightning.learning import refinement  # SciPy's optimisers are slow to import
@@ -151,7 +156,7 @@ def refine_with_report(
     estimates, rows = read_estimates(source, network.variables), None
     if validation is not None:
         rows = rows_over(network.variables, validation, as_texts(id_columns))
-    return refinement.refine(network, estimates, lambda1, lambda2, rows), estimates
+    return refinement.refine(network, estimates, lambda1, lambda2, rows, objective), estimates
 
 
 def refinable(model: Model) -> CutsetNetwork:

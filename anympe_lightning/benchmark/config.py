@@ -97,6 +97,11 @@ class LocalEstimates:
     h_values: list[float] = bounded([0.0, 0.1, 0.2, 0.4], 0, 1)
     sigma_values: list[float] = bounded([0.0, 0.05, 0.1, 0.2], 0)
     samples: int = bounded(500, 2)
+    rows: int | None = bounded(None, 2)  # that the weak model learns from; by default a tenth
+    real: bool = (
+        False  # the training rows give the pairs and the test rows judge, with no true model
+    )
+    objective: str | None = one_of(None, ["weighed", "paper"])
 
 
 @dataclass

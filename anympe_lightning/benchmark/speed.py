@@ -19,7 +19,8 @@ from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.formats.tables.training_rows import read_training_rows
 from anympe_lightning.learning.cutset import learn_cutset
 from anympe_lightning.learning.forests import Forests
-from anympe_lightning.learning.refinement import Problem, refine
+from anympe_lightning.learning.refinement import refine
+from anympe_lightning.learning.repair_problem import Problem
 from anympe_lightning.runtime import clock
 
 

@@ -238,6 +238,12 @@ def _add_refining(commands: Any) -> None:
     )
     refine.add_argument("--output", required=True, metavar="MODEL")
     refine.add_argument("--validation", metavar="ROWS", help="choose the weights on these rows")
+    refine.add_argument(
+        "--objective",
+        type=str.lower,
+        choices=("weighed", "paper"),
+        help="default: weighed by the estimates' noise, or with a lambda the paper's",
+    )
     weight = _number(float, 0, 1e12)
     refine.add_argument("--lambda1", type=weight, help="the weight of the estimates; default: 1")
     refine.add_argument("--lambda2", type=weight, help="the weight of staying close to the model")

@@ -25,12 +25,14 @@ def refine(arguments: Namespace) -> None:
         arguments.lambda1,
         arguments.lambda2,
         arguments.id_column,
+        arguments.objective,
     )
     save_model(result.model, arguments.output)
     if result.model is model:
         print("no weights improved on the validation rows, so the model is unchanged")
-    lambda1, lambda2 = result.lambdas
-    print(f"{len(estimates.first)} estimates, lambda1 {lambda1:g}, lambda2 {lambda2:g}")
+    weights = ", lambda1 {:g}, lambda2 {:g}".format(*result.lambdas) if result.lambdas else ""
+    noise = "" if result.noise is None else f", which disagree as if by noise of {result.noise:.3f}"
+    print(f"{len(estimates.first)} estimates{weights}{noise}")
     print(f"{'':<36}{'before':>16}{'after':>16}")
     for name, values in {
         "objective": result.objective,

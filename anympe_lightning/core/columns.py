@@ -154,7 +154,9 @@ class Columns:
         codes, texts = coded
         positions, states = np.empty(len(texts), np.int32), np.zeros(len(texts), np.int16)
         positions[codes] = np.arange(self.width, dtype=np.int32)
-        lookups = dict(zip(map(self.positions.__getitem__, self._labelled), self._lookups, strict=True))
+        lookups = dict(
+            zip(map(self.positions.__getitem__, self._labelled), self._lookups, strict=True)
+        )
         for code, position in enumerate(positions.tolist()):
             try:
                 states[code] = lookups[position][texts[code]] if position in lookups else 0

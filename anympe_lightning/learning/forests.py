@@ -102,6 +102,16 @@ class Forests:
             by_component[forest.component] += weight * value
         return by_row[:-2], by_component
 
+    def edge_shares(self) -> Array:
+        """For all pairs, the weight of the forests that join them by an edge or cut on one."""
+        shares = np.zeros((self.size, self.size))
+        for forest in self.forests:
+            joined, below = np.zeros(shares.shape, bool), forest.parents >= 0
+            joined[forest.variables[below], forest.variables[forest.parents[below]]] = True
+            joined[forest.variables[: len(forest.cut_rows)]] = True
+            shares += (joined | joined.T) * self.weight(forest, self.ones, self.mixing)
+        return shares
+
     def reach(self, ones: Array, mixing: Array, attention: Array) -> Array:
         """For each table row, the chance that it is used, times the `attention` on its variable."""
         padded, reach = np.r_[ones, 0.0, 1.0], np.zeros(len(ones) + 2)

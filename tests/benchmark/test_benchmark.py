@@ -6,12 +6,14 @@ from scipy import stats
 from anympe_lightning import save_model
 from anympe_lightning.benchmark import analysis, report
 from anympe_lightning.benchmark.cells import read_cell
+from anympe_lightning.benchmark.claims import verdicts
+from anympe_lightning.benchmark.config import Claim
 from anympe_lightning.benchmark.imputation import hidden_cells
 from anympe_lightning.benchmark.runner import Benchmark
 from anympe_lightning.benchmark.speed import autograd_fit
 from anympe_lightning.benchmark.time_to_gap import seconds_to_reach, student_gains
 from anympe_lightning.config.merging import file_layer
-from anympe_lightning.learning.refinement import Problem
+from anympe_lightning.learning.repair_problem import Problem
 from tests.imputation.tables import people
 from tests.learning.test_cutset_networks import estimates_of, random_cutset, true_tables
 from tests.models.test_neural_models import random_made
@@ -120,6 +122,47 @@ def test_intervals_and_contingency_counts():
         np.array(stats.ttest_rel(scores["b"], base).confidence_interval()) * 100 / -base.mean()
     )
     np.testing.assert_allclose([mean - half, mean + half], interval)
+
+
+def test_alpha_is_chosen_on_folds_and_reaches_the_students(run, tmp_path):
+    (tmp_path / "b.yaml").write_text("""
+models: {"a_b & =c": {grid: 3}}
+queries: 32
+students:
+  s:
+    config: configs/paper/network.yaml
+    settings: {data: {samples: 64}, training: {algorithm: ssmp}, trainer: {max_epochs: 1}}
+alpha: {students: [s], judge: tuned, values: [1000, 0.01], folds: 2, queries: 32}
+methods: {tuned: {method: itself, student: s}, auto: {}}
+claims: {"=proof helps": {method: auto, beats: [tuned]}}
+""")
+    run("benchmark", "--config", tmp_path / "b.yaml", "--output", tmp_path)
+    (choice,) = map(read_cell, tmp_path.glob("cells/alpha-*"))
+    assert choice["chosen"] == choice["values"][np.mean(choice["scores"], 1).argmax()] == 0.01
+    runs = [file_layer(path).values for path in tmp_path.glob("students/*/config.yaml")]
+    assert sorted(run["itself"]["alpha"] for run in runs) == [0.01] * 3 + [1000] * 2
+    assert pd.read_csv(tmp_path / "tables/claims.csv")["claim"].tolist() == ["'=proof helps"]
+    assert r"a\_b \& =c & 0.5 &" in (tmp_path / "tables/gaps.tex").read_text()
+    assert (tmp_path / "figures/gap_against_time.pdf").read_bytes().startswith(b"%PDF")
+    assert "<svg" in (tmp_path / "figures/gap_against_time.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("shifts", "verdict"),
+    [((1, 1), "holds"), ((-1, 0), "fails"), ((2, -1), "mixed"), ((0, 0), "no difference")],
+)
+def test_verdicts(shifts, verdict):
+    noise, parts = np.tile([0.1, -0.1], 20), []
+    for ratio, shift in zip((0.5, 0.9), shifts, strict=True):
+        keys = {"model": "m", "ratio": ratio, "seed": 0, "query": range(40)}
+        scores = {"a": -10 + shift + noise, "b": -10.0}
+        parts += [pd.DataFrame({**keys, "method": k, "log_score": v}) for k, v in scores.items()]
+    (row,) = verdicts(pd.concat(parts), {"claim": Claim("a", ["b"])}).to_dict("records")
+    half = 10 * stats.t.ppf(0.975, 39) * stats.sem(noise) / np.sqrt(2)
+    assert (row["verdict"], row["lead, %"]) == (
+        verdict,
+        f"{10 * np.mean(shifts):+.3f} ± {half:.3f}",
+    )
 
 
 def test_the_autograd_baseline_computes_the_same_thing():

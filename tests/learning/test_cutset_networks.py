@@ -4,14 +4,17 @@ import json
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from scipy.special import expit
 
 from anympe_lightning import InputError, Predictor, load_model
+from anympe_lightning.benchmark.local_estimates import noisy_estimates
 from anympe_lightning.core.variables import Variables
 from anympe_lightning.formats.models.cutset import write_cutset
 from anympe_lightning.formats.tables.estimates import Estimates, read_estimates
 from anympe_lightning.learning.cutset import learn_cutset, mean_log_likelihood
 from anympe_lightning.learning.forests import Forests
-from anympe_lightning.learning.refinement import Problem, pair_tables, refine
+from anympe_lightning.learning.refinement import refine
+from anympe_lightning.learning.repair_problem import Problem, pair_tables
 from anympe_lightning.models.cutset import Cut, CutsetNetwork, Tree
 from tests.formats.test_model_files import assert_loads_or_is_refused, garbled, mutated
 from tests.properties import seeds
@@ -144,6 +147,47 @@ def test_validation_lets_refining_help_and_never_harm(family):
     assert truth.model.log_score(rows).mean() <= harmless.model.log_score(rows).mean() + 1e-12
     helped = refine(other.model, estimates_of(true_tables(truth)), validation=rows)
     assert helped.model.log_score(rows).mean() > other.model.log_score(rows).mean() + 0.1
+
+
+def noisy_case(family, rows, noise, seed=0):
+    """A model learned from some rows of a mixture that it cannot express, and all pairs' estimates."""
+    rng = np.random.default_rng(seed)
+    chances = expit(rng.normal(0, 0.7, 24) + np.linspace(-1.2, 1.2, 5)[:, None])
+    data = (rng.random((30_000, 24)) < chances[rng.integers(5, size=30_000)]).astype(np.int16)
+    weak = learn_cutset(family, data[:rows], Variables([2] * 24))
+    estimates, tested = noisy_estimates(data, noise, rng), data[-5000:]
+
+    def gain(**settings):
+        result = refine(weak, estimates, **settings)
+        return (result.model.log_score(tested) - weak.log_score(tested)).mean(), result.noise
+
+    return gain
+
+
+@FAMILIES
+def test_the_default_repairs_a_weak_model_better_than_the_papers_objective(family):
+    gain = noisy_case(family, 100, 0.03)
+    assert gain()[0] > max(gain(objective="paper")[0], 0) + 0.05
+    assert gain(objective="paper") == gain(lambda1=1)
+
+
+@FAMILIES
+@pytest.mark.parametrize("noise", [0.03, 0.1])
+def test_the_default_measures_the_noise_and_spares_a_sound_model(family, noise):
+    change, measured = noisy_case(family, 5000, noise)()
+    assert change > -0.02
+    assert measured == pytest.approx(noise, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("second", "table"), [(1, [0.45, 0.05, 0.05, 0.45]), (0, [0.2, 0, 0, 0.8])]
+)
+def test_a_single_estimate_is_followed(second, table):
+    model = learn_cutset("clt", np.int16([[0, 0], [0, 1], [1, 0], [1, 1]] * 9), Variables([2, 2]))
+    estimates = estimates_of(np.array([table]), np.array([0]), np.array([second]))
+    np.testing.assert_allclose(refine(model, estimates).tables[0], table, atol=0.02)
+    unheeded = refine(model, estimates._replace(weights=np.zeros(1)))
+    assert unheeded.model.log_score([[0, 1]]) == pytest.approx(np.log(0.25))
 
 
 def test_learners_find_a_tree_and_em_finds_a_mixture():
