@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,7 @@ class Study:
         self.spec = config.models[name]
         self.dataset = dataset_of(name, self.spec)
         self.folds = len(config.seeds) if config.cross_validate else None
+        self._preset = cache(file_layer)
 
     def cells(self, ratio: float) -> Iterator[Cell]:
         config, key = self.config, {"model": self.name, "ratio": ratio, "seed": self.seed}
@@ -143,7 +144,7 @@ class Study:
         ratio, judge = spec.ratio or ratio, config.methods[str(spec.judge)]
         student, key = config.students[str(judge.student)], {"model": self.name, "ratio": ratio}
         recipe = [asdict(self.spec), asdict(spec), judge.recipe(), student.settings]
-        recipe.append(file_layer(student.config).values)
+        recipe.append(self._preset(student.config).values)
         return Cell("alpha", key, recipe, repr(key), partial(self._cross_validate, ratio))
 
     def _cross_validate(self, ratio: float) -> dict[str, Any]:
@@ -206,7 +207,7 @@ class Study:
     def _student_recipe(self, name: str, ratio: float) -> list[Any]:
         spec, ratios = self.config.students[name], self.config.query_ratios
         trained_for = ratio if self.config.student_per_ratio else [min(ratios), max(ratios)]
-        recipe = [file_layer(spec.config).values, spec.settings, spec.train, trained_for]
+        recipe = [self._preset(spec.config).values, spec.settings, spec.train, trained_for]
         if name in self.config.alpha.students:
             recipe.append(self._alpha_cell(ratio).recipe)
         return recipe

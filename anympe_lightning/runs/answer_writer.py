@@ -1,4 +1,4 @@
-"""Keep each predicted batch on disk, and join them in order when every rank is done."""
+"""Deal a job's batches out to the ranks, and keep each on disk once it is answered."""
 
 import os
 import signal
@@ -16,7 +16,6 @@ from anympe_lightning.runs.job import AnswerJob
 from anympe_lightning.runtime.parallel import in_background
 from anympe_lightning.solvers.asking import ask
 from anympe_lightning.solvers.dispatch import TAKE_A_START
-from anympe_lightning.solvers.neural import CPU_GROUP
 from anympe_lightning.solvers.options import Options, start_for
 
 
@@ -27,7 +26,7 @@ def overlaps(module: LightningModule) -> bool:
 
 class AnswerWriter(Callback):
     def __init__(self, job: AnswerJob) -> None:
-        self.job, self._launcher = job, os.getppid()
+        self.job = job
         self._indices: list[int] | None = None
         self._search: tuple[str, Options] | None = None  # what is left after `predict_step`
         self._waiting: list[tuple[int, Callable[[], Answers]]] = []
@@ -42,12 +41,8 @@ class AnswerWriter(Callback):
             self._indices = unfinished[trainer.global_rank :: trainer.world_size]
         return self._indices
 
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        """ITSELF's groups stay whole, or its answers would depend on the number of ranks."""
-        options, on_cpu = pl_module.options, trainer.strategy.root_device.type == "cpu"
-        group = options.itself.group_size or (CPU_GROUP if on_cpu else 1)
-        tunes = "itself" in (pl_module.method, options.start)
-        self.job.spread(trainer.world_size, group if tunes else 1)
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._launcher = os.getppid()
 
     def on_predict_start(self, trainer: Trainer, pl_module: Any) -> None:
         method, options = pl_module.method or "auto", pl_module.options
@@ -75,11 +70,6 @@ class AnswerWriter(Callback):
         self._keep(leave=1 if self._search and has_more else 0)
         if trainer.local_rank > 0 and os.getppid() != self._launcher:  # rank 0 was killed
             raise SystemExit(128 + signal.SIGTERM)
-
-    def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """By now the ranks have met: see `PatientRanks`."""
-        if trainer.is_global_zero:
-            self.job.finish()
 
     def _keep(self, leave: int) -> None:
         while len(self._waiting) > leave:

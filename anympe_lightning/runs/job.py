@@ -71,10 +71,8 @@ class AnswerJob:
         self.score_total = 0.0
 
     def __getstate__(self) -> dict[str, Any]:
+        """A spawned rank only answers batches."""
         return {**vars(self), "_stdout": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _stdout=sys.stdout)
 
     def _part(self, index: int) -> Path:
         return self._folder / f"{self._name}.{index}.npz"

@@ -18,6 +18,7 @@ from anympe_lightning.runs.configure import configure
 from anympe_lightning.runs.job import AnswerJob
 from anympe_lightning.runs.modules import restored_module
 from anympe_lightning.runs.trainer import build_trainer, running
+from anympe_lightning.solvers.neural import CPU_GROUP
 from anympe_lightning.solvers.settings import queries_a_batch
 
 
@@ -53,11 +54,17 @@ def predict(
     )
     writer = AnswerWriter(job)
     trainer = build_trainer(merged, [writer])
+    # ITSELF's groups stay whole, or its answers would depend on the number of ranks.
+    group = config.itself.group_size or (
+        CPU_GROUP if trainer.strategy.root_device.type == "cpu" else 1
+    )
+    job.spread(trainer.world_size, group if "itself" in (config.method, config.start) else 1)
     claim = claimed(job.output) if job.output and trainer.is_global_zero else nullcontext()
     with claim, redirect_stdout(sys.stdout if job.output else sys.stderr), running(trainer, merged):
         trainer.predict(module, writer.unfinished_batches(trainer), return_predictions=False)
-    if not trainer.is_global_zero:
-        return None
+        if not trainer.is_global_zero:
+            return None
+        job.finish()  # the ranks have met by now: see `PatientRanks`
     if config.wandb.project:
         dashboard = wandb_logger(
             config.wandb, Path(output or ".").parent, "predict", asdict(config)

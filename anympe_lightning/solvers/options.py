@@ -29,7 +29,7 @@ class Options(SolverSettings):
     student: "Student | None" = None
     itself: ItselfSettings = field(default_factory=ItselfSettings)
     per_query: PerQuerySettings = field(default_factory=PerQuerySettings)
-    best_so_far: BestSoFar | None = field(default=None, repr=False)
+    best_so_far: BestSoFar | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         numbers = {name: getattr(self, name) for name in SOLVER_OPTIONS if name != "start"}

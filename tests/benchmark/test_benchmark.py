@@ -95,7 +95,10 @@ local_estimates: {{swept: [{rows}], h: 0.5, sigma: 0.01, h_values: [0.2], sigma_
 @pytest.mark.parametrize(
     "path", sorted(ROOT.glob("configs/benchmarks/**/*.yaml")), ids=lambda p: p.name
 )
-def test_every_shipped_benchmark_has_its_cells(path, tmp_path):
+def test_every_shipped_benchmark_has_its_cells(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "competition").mkdir()
+    (tmp_path / "competition/index.csv").write_text("task,name,family,best_log10\nmpe,p,f,0\n")
     files = [path.parents[1] / path.name, path] if path.parent.name == "two_cores" else [path]
     cells = Benchmark([file_layer(str(file)) for file in files], tmp_path).cells
     assert len({cell.path(tmp_path) for cell in cells}) == len(cells) > 0

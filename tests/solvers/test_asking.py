@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from anympe_lightning import InputError, Predictor
 from anympe_lightning.solvers import ranking
 from tests.models.test_neural_models import random_made
+from tests.properties import seeds
 from tests.truth import (
     families,
     grid,
@@ -14,7 +15,6 @@ from tests.truth import (
     network_from,
     random_circuit,
     random_network,
-    seeds,
     spread,
 )
 
