@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -14,13 +15,53 @@ from nbclient import NotebookClient
 
 from tests.truth import ROOT
 
+GUIDES = ["README.md", "docs/imputing.md", "docs/querying.md", "docs/training.md"]
 # Later pages use the files that earlier ones write.
 FIRST = ["README.md", "docs/methods.md", "docs/configuration.md"]
 PAGES = list(dict.fromkeys([*(ROOT / name for name in FIRST), *sorted(ROOT.glob("docs/*.md"))]))
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def test_every_example_runs(run, tmp_path, monkeypatch):
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """A folder that has what the manual's commands read."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("examples", "anympe_lightning/assets"):
+        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+
+
+@pytest.mark.parametrize("page", GUIDES)
+def test_a_guide_needs_only_what_ships_and_prints_what_it_shows(page, run, checkout, monkeypatch):
+    """Training is cut short and learning may round otherwise, so only `solve` must match in figures."""
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "200")
+    printed, is_exact = "", False
+    for language, _, text in BLOCK.findall((ROOT / page).read_text()):
+        if language == "sh":
+            printed, is_exact = run_script(run, text), "car.bif" in text
+        elif language == "python":
+            exec(text, {})
+        elif language == "text":
+            shown = [line for line in text.splitlines() if not line.startswith(("...", "epoch"))]
+            assert all(plain(line, is_exact) in plain(printed, is_exact) for line in shown)
+
+
+def plain(text, with_figures):
+    text = re.sub(r"\x1b\[[\d;?]*\w", "", text)
+    return " ".join((text if with_figures else re.sub(r"\d[\d.]*", "0", text)).split())
+
+
+def run_script(run, script):
+    printed = ""
+    for program, *words in (shlex.split(line, comments=True) for line in lines(script)):
+        if program in ("anympe", "lightning"):
+            printed += run(*words, *brief(words))
+        elif program == "cp":
+            shutil.copy(*words)
+    return printed
+
+
+def test_every_other_example_runs(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     rows = np.cumsum(np.random.default_rng(0).random((200, 12)) < 0.3, axis=1) % 2
@@ -28,8 +69,7 @@ def test_every_example_runs(run, tmp_path, monkeypatch):
     np.savetxt("rows.csv", rows, "%d", ",", header=header, comments="")
     run("learn", "mcn", "rows.csv", "--output", "model.json")
     run("sample", "model.json", "--rows", 5, "--query_ratio", 0.5, "--output", "queries.csv")
-    run("sample", "model.json", "--rows", 60, "--query_ratio", 0.2, "--output", "holes.csv")
-    for page in PAGES:
+    for page in (page for page in PAGES if str(page.relative_to(ROOT)) not in GUIDES):
         for language, file, text in BLOCK.findall(page.read_text()):
             if file:
                 Path(file).write_text(text)
@@ -37,12 +77,9 @@ def test_every_example_runs(run, tmp_path, monkeypatch):
             elif language == "python":
                 exec(text, {})
             elif language == "sh":
-                for program, *words in (shlex.split(x, comments=True) for x in lines(text)):
-                    if program in ("anympe", "lightning"):
-                        run(*words, *brief(words))
+                run_script(run, text)
     for output in (
         "answers.csv",
-        "filled.check.png",
         "repaired.json",
         "runs/own/metrics.csv",
         "runs/focal/metrics.csv",

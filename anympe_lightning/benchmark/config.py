@@ -141,6 +141,12 @@ class Competition:
 
 
 @dataclass
+class Likelihoods:
+    datasets: list[str] = field(default_factory=list)
+    families: list[str] = field(default_factory=lambda: ["circuit"])
+
+
+@dataclass
 class BenchmarkConfig:
     title: str = "Benchmark"
     files: str = "."  # a folder for the configs to name their files under, as ${files}
@@ -165,3 +171,4 @@ class BenchmarkConfig:
     more_seeds: dict[str, list[int]] = field(default_factory=dict)  # for the models that are quick
     alpha: Alpha = field(default_factory=Alpha)
     claims: dict[str, Claim] = field(default_factory=dict)
+    likelihoods: Likelihoods = field(default_factory=Likelihoods)

@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
-from anympe_lightning.benchmark import analysis, competition, imputation, plots
+from anympe_lightning.benchmark import analysis, competition, imputation, likelihoods, plots
 from anympe_lightning.benchmark.cells import of_kind
 from anympe_lightning.benchmark.claims import verdicts
 from anympe_lightning.benchmark.config import BenchmarkConfig, LocalEstimates
@@ -41,6 +41,8 @@ def build(config: BenchmarkConfig, records: list[dict[str, Any]], planned: int) 
             _local_estimates(page, config.local_estimates, entropies)
     if imputed := of_kind(records, "imputation"):
         imputation.report(page, imputed)
+    if learned := of_kind(records, "likelihood"):
+        likelihoods.report(page, learned)
     if problems := of_kind(records, "competition"):
         competition.report(page, problems)
     if speeds := of_kind(records, "speed"):

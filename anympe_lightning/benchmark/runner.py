@@ -18,6 +18,7 @@ from anympe_lightning.benchmark.device_speed import device_cells
 from anympe_lightning.benchmark.diagnosis import diagnosis_cells
 from anympe_lightning.benchmark.export import export
 from anympe_lightning.benchmark.imputation import imputation_cells
+from anympe_lightning.benchmark.likelihoods import likelihood_cells
 from anympe_lightning.benchmark.local_estimates import local_estimate_cells
 from anympe_lightning.benchmark.methods import method_cells
 from anympe_lightning.benchmark.speed import speed_cells
@@ -37,6 +38,7 @@ STUDIES = (
     competition_cells,
     command_cells,
     device_cells,
+    likelihood_cells,
 )
 
 

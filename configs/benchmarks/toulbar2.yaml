@@ -18,6 +18,7 @@ models:
     file: ${files}/networks/Promedas_70.uai
     queries: ${files}/queries/Promedas_70.qr{percent}.csv
 query_ratios: [0.7]
+seeds: [0, 1, 2]
 methods:
   auto: {method: auto}
   toulbar2: {method: toulbar2, time_limit: 10}

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from anympe_lightning import save_model
+from anympe_lightning import learn, save_model
 from anympe_lightning.benchmark import analysis, report
 from anympe_lightning.benchmark.cells import read_cell
 from anympe_lightning.benchmark.claims import verdicts
@@ -82,12 +82,15 @@ seeds: [0, 1]
 queries: 16
 students: {{s: {{settings: {{data: {{samples: 1}}, trainer: {{max_epochs: 1}}}}}}}}
 methods: {{once: {{method: single_pass, student: s}}}}
+likelihoods: {{datasets: [{rows}], families: [clt]}}
 local_estimates: {{swept: [{rows}], h: 0.5, sigma: 0.01, h_values: [0.2], sigma_values: []}}
 """)
     run("benchmark", "--config", tmp_path / "b.yaml", "--output", tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "0 failed" in page
     assert "Cross-validated choice" in page
+    score = learn("clt", rows).log_score(np.loadtxt(rows, delimiter=",")).mean()
+    assert f"{score:.3f}" in (tmp_path / "tables/learned_models.csv").read_text()
     assert page.count("R is not better in 0 cells") == 4
     assert [len(np.load(path)) for path in tmp_path.glob("students/*/rows.npy")] == [300, 300]
 
