@@ -1,9 +1,11 @@
-# Stack after ../mades.yaml: fewer models, each trained in full, in about an hour on one core.
-# The teacher takes 100 steps where the paper has 1000, and so does ITSELF while alpha is chosen.
+# Stack after ../mades.yaml: fewer models, in about an hour on one core. The teacher takes 100 steps
+# where the paper has 1000, and so does ITSELF while alpha is chosen.
 only: [dna, nltcs]
 query_ratios: [0.5, 0.9]
 queries: 512
 alpha: {ratio: 0.7, settings: {itself: {steps: 100}}}
-students: {GUIDE: {settings: {training: {teacher: {steps: 100}}}}}
+students:  # with samples 1, an epoch takes each training row once
+  GUIDE: {settings: {data: {samples: 1}, training: {teacher: {steps: 100}}}}
+  SSMP: {settings: {data: {samples: 1}}}
 methods: {HC: {time_limit: 0.05}}
 curves: {students: []}
