@@ -22,7 +22,10 @@ _INPUTS = (
     *("model", "queries", "table", "rows", "source", "estimates", "validation", "ckpt_path"),
     *("sum_out", "map_variables"),
 )
-_IN_PLACE = (("impute", "output", "table"), ("refine", "output", "model"))
+_IN_PLACE = (
+    *(("impute", "output", "table"), ("refine", "output", "model")),
+    *(("solve", "output", "queries"), ("predict", "output", "queries")),
+)
 _WRITE_FOLDERS = ("benchmark", "demo")
 
 
@@ -43,6 +46,8 @@ def _guarding_files(arguments: Namespace) -> Iterator[None]:
 
     given, command = vars(arguments), arguments.command
     outputs = [] if command in _WRITE_FOLDERS else ["output", "save_model"]
+    if given.get("save_model") and given["save_model"] == given["output"]:
+        raise InputError("expected different names for --output and --save_model")
     with ExitStack() as claims:
         for name in (name for name in outputs if given.get(name) not in (None, "-")):
             inputs = [given.get(key) for key in _INPUTS if (command, name, key) not in _IN_PLACE]

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import numpy as np
 
+from anympe_lightning.core.claims import require_apart
 from anympe_lightning.core.errors import InputError, located
 from anympe_lightning.core.queries import UNKNOWN, hide_cells
 from anympe_lightning.formats.model_files import load_model
@@ -33,6 +34,7 @@ def sample(arguments: Namespace) -> None:
     require_output(arguments.output)
     if arguments.source:
         source = resolve_rows(arguments.source, "test")
+        require_apart(arguments.output, [source])
         rows = read_queries(source, model.variables, arguments.id_column).evidence
         if count > len(rows):
             raise InputError(

@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from functools import partial
 
+from anympe_lightning.core.claims import require_apart
 from anympe_lightning.core.files import format_suffix
 from anympe_lightning.formats.model_files import load_model
 from anympe_lightning.formats.tables.asked import asked_batches
@@ -24,6 +25,7 @@ def solve(arguments: Namespace) -> None:
     queries, map_variables = arguments.queries, arguments.map_variables
     if queries and format_suffix(queries) == ".query":
         queries, map_variables = None, queries
+    require_apart(arguments.output or "", [map_variables])
     summed = summed_columns(variables, arguments.sum_out, map_variables)
 
     size = queries_a_batch(len(variables) * (options.top or 1), options.time_limit)

@@ -14,6 +14,8 @@ from anympe_lightning.runtime.compiled import Array
 ITERATIONS, SIMULATED_PAIRS, MOST_DRAWS = 6, 100_000, 32
 HIGHEST_FLOOR = 0.02  # a source may round all probabilities up to some floor
 DOUBT = 0.4  # the share of a bias that may be left after its correction
+MOST_NOISE = 0.25  # beyond it, tables are as inconsistent as they can be
+REPEATS_TO_GENERALISE = 10  # with far fewer, a conflict says little about the other estimates
 TINY = 1e-12
 
 
@@ -49,6 +51,7 @@ class Mentions:
 
 class Denoised(NamedTuple):
     noise: float  # the standard deviation of a probability in an estimate
+    variances: Array  # [estimates] of a cell, from that noise
     tables: Array  # [estimates, 4] without their bias; they may be a little below 0
     doubts: Array  # [estimates] the variance of a cell that remains from that bias
     means: Array  # [variables] the probability of state 1
@@ -64,6 +67,8 @@ def denoised(estimates: Estimates, mentions: Mentions) -> Denoised:
     given = tables = estimates.tables
     seen, lowest = mentions.variances(given), _lowest(given, mentions)
     noise, floor = np.sqrt(seen.mean()), min(lowest, HIGHEST_FLOOR)
+    repeats = (mentions.counts - 1).clip(0).sum()
+    generality = repeats**2 / (repeats**2 + REPEATS_TO_GENERALISE**2)
     draws = int(np.clip(SIMULATED_PAIRS / len(given), 1, MOST_DRAWS))
     for _ in range(ITERATIONS):
         truth, rng = _consistent(estimates, tables, mentions, noise), np.random.default_rng(0)
@@ -76,15 +81,19 @@ def denoised(estimates: Estimates, mentions: Mentions) -> Denoised:
                 shaken /= shaken.sum(1, keepdims=True).clip(TINY)
                 total += shaken
             variance += mentions.variances(shaken).mean() / draws
-        noise *= np.clip(np.sqrt((seen.mean() + TINY) / (variance + TINY)), 0.5, 2)
+        change = np.clip(np.sqrt((seen.mean() + TINY) / (variance + TINY)), 0.5, 2)
+        noise = min(noise * change, MOST_NOISE)
         floor = min(floor * (lowest + TINY) / (_lowest(shaken, mentions) + TINY), HIGHEST_FLOOR)
-        bias = total / (2 * draws) - truth
+        bias = (total / (2 * draws) - truth) * generality
         tables = given - bias
     shifts = np.abs(mentions.means(bias))
     # Near 0 the estimates follow the truth less closely, so their scatter stands for more.
     scatter = seen / mentions.counts.clip(1) * (1 + 2 * shifts / max(noise, 1e-6)) ** 2
     doubts = ((DOUBT * bias) ** 2).mean(1)
-    return Denoised(noise, tables, doubts, mentions.means(tables), scatter + (DOUBT * shifts) ** 2)
+    own = np.maximum(seen[estimates.first], seen[estimates.second]) / (seen.max() + TINY)
+    variances = noise**2 * (generality + (1 - generality) * own)
+    means = mentions.means(tables)
+    return Denoised(noise, variances, tables, doubts, means, scatter + (DOUBT * shifts) ** 2)
 
 
 def _lowest(tables: Array, mentions: Mentions) -> float:

@@ -76,14 +76,17 @@ def refine(
     before = -np.inf if validation is None else mean_log_likelihood(model, validation)
     best, result, chosen = before, model, _Candidate(problem.start)
     for candidate in candidates():
+        if not np.isfinite(candidate.point).all():
+            raise InputError("the estimates' weights are too large to work with; scale them down")
         repaired = problem.forests.model_with(*problem.parameters(candidate.point))
         score = 0.0 if validation is None else mean_log_likelihood(repaired, validation)
         if score > best:
             best, result, chosen = score, repaired, candidate
     ends, shares = (
         (problem.start, chosen.point),
-        estimates.weights / max(estimates.weights.sum(), FLOOR),
+        estimates.weights / estimates.weights.max(initial=FLOOR),
     )
+    shares /= max(shares.sum(), FLOOR)
     old, new = (problem.tables(point, estimates) for point in ends)
     values = (
         [problem.objective(point, chosen.lambdas)[0] for point in ends] if chosen.lambdas else ()

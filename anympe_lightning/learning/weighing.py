@@ -24,13 +24,14 @@ def weighed_repair(problem: Problem) -> tuple[Array, float]:
     given, forests, point = problem.estimates, problem.forests, problem.start
     if not given.weights.any():
         return point, 0.0
-    given = given._replace(weights=given.weights / given.weights[given.weights > 0].mean())
+    weights = given.weights / given.weights.max()
+    given = given._replace(weights=weights / weights[weights > 0].mean())
     mentions = Mentions(given, forests.size)
     found, held = denoised(given, mentions), forests.edge_shares()[given.first, given.second]
     crowd = mentions.counts[mentions.totals > 0].mean()
     # Pairs that no edge holds share their errors, so all those of a variable count as about one.
     repeats = np.where(held > 0, PARTIAL_EDGE * (1 - held).clip(0), crowd)
-    is_loose, variances = (held == 0) & mentions.is_pair, found.noise**2 + found.doubts
+    is_loose, variances = (held == 0) & mentions.is_pair, found.variances + found.doubts
     tables = problem.tables(point, given)
     worth = _rows_of_data(forests, found, mentions, tables, given.weights / repeats.clip(1) ** 2)
     reach = forests.reach(forests.ones, forests.mixing, np.ones(forests.size)).clip(max=1)
@@ -74,7 +75,7 @@ def _rows_of_data(
     counted, margins = counted * mentions.is_pair, (tables[:, 2:].sum(1), tables[:, 1::2].sum(1))
     errors = (covariances(found.tables) - covariances(tables)) ** 2
     pair_spread = np.prod([chance * (1 - chance) for chance in margins], 0)
-    pair_noise = (tables**2).sum(1) * (found.noise**2 + found.doubts)
+    pair_noise = (tables**2).sum(1) * (found.variances + found.doubts)
     pair_excess = counted @ (errors - pair_noise), counted @ pair_spread
     return 1 / max(
         *(part / max(whole, 1e-12) for part, whole in (excess, pair_excess)), 1 / MOST_ROWS

@@ -41,6 +41,7 @@ def fit(layers: Sequence[Layer], ckpt_path: str | None = None) -> Path | None:
     merged, checkpoint = configure(layers, ckpt_path, fitting=True)
     if requeued := requeued_checkpoint(_run_dir(merged.config)):
         merged, checkpoint = configure(layers, ckpt_path := requeued, fitting=True)
+        print(f"this job was requeued, and carries on from {requeued}")
     config = merged.config
     run_dir = Path(_run_dir(config))
     _require_no_other_run(run_dir, ckpt_path)
@@ -107,15 +108,15 @@ def _require_no_other_run(run_dir: Path, ckpt_path: str | None) -> None:
             f"{run_dir} already holds a run; choose another --run_dir, "
             f"or resume it with --ckpt_path {last}"
         )
+    if (metrics := run_dir / "metrics.csv").exists() and not (settings.exists() or last.exists()):
+        raise InputError(f"the run would replace your {metrics}; choose another --run_dir")
     if ckpt_path or not settings.exists():
         return
     stored = file_layer(str(settings)).values
     if not stored.keys() >= _IN_EVERY_RUN:
         raise InputError(f"the run would replace your {settings}; choose another --run_dir")
-    had_checkpoints = stored["trainer"].get("enable_checkpointing") is not False
-    if (
-        run_dir / "metrics.csv"
-    ).exists() and not had_checkpoints:  # else it failed in its first epoch
+    # With checkpoints on and none here, the run failed in its first epoch.
+    if metrics.exists() and stored["trainer"].get("enable_checkpointing") is False:
         raise InputError(f"{run_dir} already holds a run; choose another --run_dir")
 
 

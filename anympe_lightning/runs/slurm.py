@@ -10,7 +10,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 from anympe_lightning.callbacks.run_files import last_checkpoint
 from anympe_lightning.core.files import writing
 
-MARK, FINISHED = "slurm_job.txt", "finished"
+MARK, REQUEUED = "slurm_job.txt", "requeued"
 
 
 class RequeuedTrainer(Trainer):
@@ -32,24 +32,23 @@ class RequeuedTrainer(Trainer):
             super().save_checkpoint(filepath, *arguments, **keywords)
         elif self.state.fn == "fit" and self.run_dir:
             super().save_checkpoint(last_checkpoint(self.run_dir), weights_only=False)
+            _mark(self, self.run_dir, REQUEUED)
 
 
 class JobMark(Callback):
     """Notes in the run's folder which job trains there."""
 
     def __init__(self, run_dir: Path) -> None:
-        self.path = run_dir / MARK
+        self.run_dir = run_dir
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._write(trainer)
+        _mark(trainer, self.run_dir)
 
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._write(trainer, FINISHED)
 
-    def _write(self, trainer: Trainer, *state: str) -> None:
-        if trainer.is_global_zero and (job := SLURMEnvironment.job_id()):
-            with writing(self.path) as file:
-                print(job, *state, file=file)
+def _mark(trainer: Trainer, run_dir: str | Path, *state: str) -> None:
+    if trainer.is_global_zero and (job := SLURMEnvironment.job_id()):
+        with writing(Path(run_dir, MARK)) as file:
+            print(job, *state, file=file)
 
 
 def requeued_checkpoint(run_dir: str) -> str | None:
@@ -59,5 +58,5 @@ def requeued_checkpoint(run_dir: str) -> str | None:
     mark = Path(run_dir, MARK).read_text().split()
     has_restarted = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
     is_ours = mark[:1] == [str(SLURMEnvironment.job_id())]
-    is_due = has_restarted or FINISHED not in mark
+    is_due = has_restarted or REQUEUED in mark
     return str(last_checkpoint(run_dir)) if is_ours and is_due else None

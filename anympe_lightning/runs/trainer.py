@@ -52,6 +52,8 @@ _NOISE = (
     ".*(val|test|predict|train)_dataloader.*",
     ".*does not have many workers.*",
     ".*LeafSpec.*",
+    ".*dataloader is not resumable.*",
+    ".*resuming from a checkpoint that ended before the epoch ended.*",
     ".*keys will be ignored.*",
     ".*srun.*command is available.*",
 )

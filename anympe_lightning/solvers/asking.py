@@ -1,7 +1,6 @@
 """All that a user can ask of a method: partial evidence, runners-up and confidence."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +12,7 @@ from anympe_lightning.models.base import Model
 from anympe_lightning.models.weighted import Weighted
 from anympe_lightning.runtime.compiled import Array
 from anympe_lightning.runtime.parallel import stoppable
-from anympe_lightning.solvers.dispatch import run_method
+from anympe_lightning.solvers.dispatch import run_method, run_stoppably
 from anympe_lightning.solvers.options import Options, scored
 from anympe_lightning.solvers.partial import alike, require_takes_weights, weighted
 from anympe_lightning.solvers.posteriors import out_of_reach, posteriors
@@ -62,7 +61,9 @@ def _answers(method: str, model: Model, evidence: Array, options: Options) -> An
         from anympe_lightning.solvers.ranking import ranked  # it imports every solver of `auto`
 
         quiet = replace(options, best_so_far=None)
-        answers = _run(partial(ranked, method, model, evidence, quiet, options.top), options)
+        answers = run_stoppably(
+            partial(ranked, method, model, evidence, quiet, options.top), method, model, options
+        )
     else:
         answers = _until_interrupted(method, model, evidence, options)
     if not options.confidence:
@@ -80,16 +81,9 @@ def _answers(method: str, model: Model, evidence: Array, options: Options) -> An
     )
 
 
-def _run(work: Callable[[], Answers], options: Options) -> Answers:
-    on_gpu = (
-        options.student and options.student.device.type != "cpu"
-    )  # whose streams are a thread's
-    return work() if on_gpu else stoppable(work)
-
-
 def _until_interrupted(method: str, model: Model, evidence: Array, options: Options) -> Answers:
     try:
-        return _run(partial(run_method, method, model, evidence, options), options)
+        return run_method(method, model, evidence, options)
     except KeyboardInterrupt:
         if not (best := options.best_so_far) or best.row is None:
             raise

@@ -1,7 +1,5 @@
 """Batches sized to a GPU's memory."""
 
-import torch
-
 from anympe_lightning.students.layers import bytes_a_row
 from anympe_lightning.students.student import Student
 
@@ -12,10 +10,7 @@ def rows_that_fit(student: Student, most: int) -> int:
     """A power of two, up to `most`, that a step on the student's GPU has the memory for."""
     if student.device.type != "cuda":
         return most
-    unused = torch.cuda.memory_reserved(student.device) - torch.cuda.memory_allocated(
-        student.device
-    )
-    return rows_within(student, most, torch.cuda.mem_get_info(student.device)[0] + unused)
+    return rows_within(student, most, student.objective.graphs.free_bytes(student.device))
 
 
 def rows_within(student: Student, most: int, free_bytes: int) -> int:

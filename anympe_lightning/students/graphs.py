@@ -4,6 +4,7 @@ A graph works on fixed addresses. So each has a home for every tensor that diffe
 batch, and a batch's tensors move in for as long as it runs.
 """
 
+import gc
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -15,13 +16,17 @@ from torch import Tensor
 
 WARM_UP_STEPS = 2  # they create cuBLAS's workspace and the like
 WORTH_CAPTURING = 20  # steps asked for so far
-MOST_GRAPHS = 8  # each keeps its memory
+MOST_GRAPHS = 8
 
 Step = Callable[[], None]
 
 
-def capture(step: Step, device: torch.device) -> Step:
-    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
+def capture(step: Step, device: torch.device, shared: dict[str, Any] | None = None) -> Step:
+    """Graphs with one `shared` use the same memory for their temporaries, and so run in turn."""
+    shared = {} if shared is None else shared
+    if not shared:
+        shared.update(stream=torch.cuda.Stream(device), pool=torch.cuda.graph_pool_handle())
+    graph, side = torch.cuda.CUDAGraph(), shared["stream"]
     with torch.cuda.device(device):
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
@@ -29,8 +34,9 @@ def capture(step: Step, device: torch.device) -> Step:
                 step()
         torch.cuda.current_stream().wait_stream(side)
         torch.clear_autocast_cache()  # or the graph would read casts that it does not own
+        gc.collect()  # freeing an old graph during a capture would spoil it
         # thread_local, so that NCCL's watchdog may go on
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, **shared, capture_error_mode="thread_local"):
             step()
     return graph.replay
 
@@ -48,10 +54,20 @@ class _Graph(NamedTuple):
 class Graphs:
     """Those of one student, on one device."""
 
+    _free_bytes: int | None = None
+
     def __init__(self, enabled: bool = True) -> None:
         self.enabled, self._lock = enabled, threading.Lock()
         self._graphs: dict[Hashable, _Graph] = {}
         self._asked: Counter[Hashable] = Counter()
+        self._shared: dict[str, Any] = {}
+
+    def free_bytes(self, device: torch.device) -> int:
+        """As when first asked: the graphs' own memory looks free, and a steady figure keeps shapes."""
+        if self._free_bytes is None:
+            unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            self._free_bytes = torch.cuda.mem_get_info(device)[0] + unused
+        return self._free_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graphs, (self.enabled,)
@@ -82,7 +98,7 @@ class Graphs:
             if self._asked[key] < WORTH_CAPTURING:
                 yield step
                 return
-            graph = self._graphs.pop(key, None) or _captured(step, state)
+            graph = self._graphs.pop(key, None) or _captured(step, state, self._shared)
             self._graphs[key] = graph
             if len(self._graphs) > MOST_GRAPHS:
                 del self._asked[oldest := next(iter(self._graphs))], self._graphs[oldest]
@@ -92,10 +108,10 @@ class Graphs:
                     tensor.copy_(home)
 
 
-def _captured(step: Step, state: list[Tensor]) -> _Graph:
+def _captured(step: Step, state: list[Tensor], shared: dict[str, Any]) -> _Graph:
     homes = [torch.empty_like(tensor.data) for tensor in state]
     with _moved_in(state, homes):
-        return _Graph(capture(step, state[0].device), homes, step)
+        return _Graph(capture(step, state[0].device, shared), homes, step)
 
 
 @contextmanager

@@ -165,7 +165,10 @@ class QueryDataModule(LightningDataModule):
             kind = self.model.kind
             raise InputError(f"training for marginal MAP needs a circuit, and this is a {kind}")
         ids, size = range(self.query_count), self._rows_a_batch()
-        return loader(ids, self._shard, self.seed, batch_size=size, collate_fn=self.training_batch)
+        done = partial(self._rows_done, size)
+        return loader(
+            ids, self._shard, self.seed, done, batch_size=size, collate_fn=self.training_batch
+        )
 
     def val_dataloader(self) -> DataLoader:
         """Batches of `evidence`, and the `reference` scores and `reference_states` of `auto`."""
@@ -226,6 +229,11 @@ class QueryDataModule(LightningDataModule):
         if (rows == UNKNOWN).any():
             return mark_summed(rows, self.summed)
         return self._masked(rows, np.arange(len(rows)) + 2**40 * (1 + (split == "test")))
+
+    def _rows_done(self, size: int) -> int:
+        """In this epoch, before it was interrupted."""
+        loop = getattr(self.trainer, "fit_loop", None)
+        return size * loop.epoch_loop.batch_progress.current.completed if loop else 0
 
     def _held_out_loader(self, split: str) -> DataLoader:
         key = split, self._rows_a_batch(), self._shard.ranks

@@ -45,9 +45,26 @@ def held_out(batch: Any, model: Model) -> HeldOutBatch:
     return HeldOutBatch(*map(torch.tensor, (evidence, reference.log_score, reference.states)))
 
 
-def loader(dataset: Any, shard: Shard, seed: int | None = None, **arguments: Any) -> DataLoader:
+class _Order(DistributedSampler):
+    """Lightning resumes inside an epoch by cutting a new pass short, so the rows done come last."""
+
+    rows_done: Callable[[], int] = int
+
+    def __iter__(self) -> Iterator[int]:
+        order, done = list(super().__iter__()), self.rows_done()
+        yield from order[done:] + order[:done]
+
+
+def loader(
+    dataset: Any,
+    shard: Shard,
+    seed: int | None = None,
+    rows_done: Callable[[], int] = int,
+    **arguments: Any,
+) -> DataLoader:
     """With a `seed`, the order is shuffled by it and the epoch."""
-    order: Any = DistributedSampler(dataset, shard.ranks, shard.rank, seed is not None, seed or 0)
+    order = _Order(dataset, shard.ranks, shard.rank, seed is not None, seed or 0)
+    order.rows_done = rows_done
     # Its own generator, or each pass would draw from the one that dropout uses.
     return DataLoader(dataset, sampler=order, generator=torch.Generator(), **arguments)
 

@@ -130,7 +130,7 @@ class LessonModule(LightningModule):
         metrics = self.trainer.callback_metrics
         metrics["train/epoch_loss"] = loss  # a barebones Trainer drops what is logged
         for config in self._epoch_plateaus():
-            if config.monitor in metrics:
+            if config.monitor in metrics and not loss.isnan():  # a resume may find no batch left
                 config.scheduler.step(metrics[config.monitor])
         rate = self.trainer.optimizers[0].param_groups[0]["lr"]
         self.log("train/learning_rate", rate, sync_dist=True)

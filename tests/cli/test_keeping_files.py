@@ -28,13 +28,13 @@ def contents():
     "command",
     [
         "solve m.LG --output m.LG",
-        "solve m.LG x.csv --output ./link.csv",
+        "sample m.LG --rows 1 --source x.csv --output ./link.csv",
         "sample m.LG --rows 1 --source x.csv --output x.csv",
         "sample m.LG --rows 1 --output m.LG",
         "learn clt x.json --output x.json",
         "refine m.LG x.json --output x.json",
         "impute x.csv --model m.LG --output m.LG",
-        "predict --ckpt_path m.LG --queries x.csv --output x.csv",
+        "predict --ckpt_path m.LG --queries x.csv --output m.LG",
     ],
 )
 def test_an_output_never_replaces_an_input(refused, command):
@@ -44,9 +44,10 @@ def test_an_output_never_replaces_an_input(refused, command):
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
-def test_a_table_filled_in_place_keeps_its_permissions(run, mode):
+@pytest.mark.parametrize("command", ["impute x.csv --model m.LG", "solve m.LG x.csv"])
+def test_a_table_filled_in_place_keeps_its_permissions(run, mode, command):
     Path("x.csv").chmod(mode)
-    run("impute", "x.csv", "--model", "m.LG", "--output", "x.csv")
+    run(*command.split(), "--output", "x.csv")
     assert ",," not in Path("x.csv").read_text()
     assert Path("x.csv").stat().st_mode & 0o777 == mode
 
@@ -59,8 +60,9 @@ def test_a_second_run_on_one_output_or_folder_is_refused(run, refused, tmp_path)
     assert "wrote 1 answers" in run("solve", "m.LG", "--output", "a.csv")
 
 
-def test_a_run_does_not_replace_a_config_of_the_users(refused, tmp_path):
-    Path("config.yaml").write_text("seed: 3  # mine\n")
+@pytest.mark.parametrize("name", ["config.yaml", "metrics.csv"])
+def test_a_run_does_not_replace_a_file_of_the_users(refused, tmp_path, name):
+    Path(name).write_text("seed: 3  # mine\n")
     assert "would replace your" in refused(*fit_words(tmp_path), "--run_dir", ".")
 
 

@@ -190,6 +190,17 @@ def test_a_single_estimate_is_followed(second, table):
     assert unheeded.model.log_score([[0, 1]]) == pytest.approx(np.log(0.25))
 
 
+@pytest.mark.parametrize("weight", [1, 1e308])
+def test_a_conflict_does_not_silence_an_unrelated_estimate(weight):
+    rows = np.int16([[a, b, b] for a in (0, 1) for b in (0, 1)] * 9 + [[0, 0, 1], [1, 1, 0]])
+    tables = np.array([[0.1, 0.4, 0.4, 0.1], [0.9, 0, 0, 0.1], [0.1, 0, 0, 0.9]])
+    estimates = estimates_of(tables, np.array([1, 0, 0]), np.array([2, 0, 0]))
+    model = learn_cutset("clt", rows, Variables([2] * 3))
+    with np.errstate(over="ignore"):
+        result = refine(model, estimates._replace(weights=np.full(3, float(weight))))
+    np.testing.assert_allclose(result.tables[:2], [tables[0], [0.5, 0, 0, 0.5]], atol=0.02)
+
+
 def test_learners_find_a_tree_and_em_finds_a_mixture():
     def distance(family, known):
         learned = learn_cutset(family, known.model.sample(20000), known.model.variables)

@@ -36,7 +36,7 @@ def _memory(tensor):
 
 
 def act_as_a_gpu(monkeypatch):
-    def capture(step, device):
+    def capture(step, *_):
         step()
         with Recording() as recording:
             step()

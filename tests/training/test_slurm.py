@@ -64,6 +64,20 @@ def test_a_requeued_job_carries_on_and_no_other_does(run, refused, requests, tmp
     assert "optimizer_states" in stored(tmp_path / "run")
 
 
+def test_a_requeue_inside_an_epoch_skips_no_query(run, requests, tmp_path, monkeypatch):
+    def note(module, batch, index):
+        if len(seen) == 96 and not requests.exists():
+            preempt()
+        seen.extend(batch.ids.tolist())
+
+    seen, words = [], [*fit_words(tmp_path), "--trainer.max_epochs", 1]
+    monkeypatch.setattr(StudentModule, "on_train_batch_start", note)
+    with pytest.raises(SystemExit, match="143"):
+        run(*words)
+    assert "carries on" in run(*words)
+    assert sorted(seen) == list(range(128))
+
+
 def test_a_leftover_requeue_checkpoint_is_never_loaded(run, requests, trained, tmp_path):
     shutil.copytree(trained, tmp_path / "run")
     words = "validate", "--ckpt_path", tmp_path / "run/checkpoints/last.ckpt"

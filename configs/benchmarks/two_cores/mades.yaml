@@ -3,6 +3,7 @@
 only: [dna, nltcs]
 query_ratios: [0.5, 0.9]
 queries: 512
+more_seeds: {dna: [1, 2]}
 alpha: {ratio: 0.7, settings: {itself: {steps: 100}}}
 students:  # with samples 1, an epoch takes each training row once
   GUIDE: {settings: {data: {samples: 1}, training: {teacher: {steps: 100}}}}
