@@ -68,7 +68,7 @@ def test_python_calls_no_inner_function_which_would_run_uncompiled(model, method
             solve()
     finally:
         threading.setprofile(None)
-    assert "run_method" in {code.co_name for code in called}
+    assert "judge" in {code.co_name for code in called}  # the solver's thread was seen
     first_lines = {
         code: linecache.getline(code.co_filename, code.co_firstlineno) for code in called
     }
