@@ -20,14 +20,26 @@ def export(page: Page, folder: Path) -> None:
             ):
                 figure.savefig(file, format=kind)
     for heading, table in page.tables.items():
-        cells = _with_headings(table)
+        cells = spreadsheet_safe(_with_headings(_intervals_apart(table)))
         with writing(folder / "tables" / f"{_name(heading)}.csv") as file:
-            spreadsheet_safe(cells).to_csv(file, header=False, index=False)
+            cells.to_csv(file, header=False, index=False)
         with writing(folder / "tables" / f"{_name(heading)}.tex") as file:
-            file.write(_latex(cells))
+            file.write(_latex(_with_headings(table)))
     if "Failed cells" not in page.tables:
         for kind in ("csv", "tex"):
             (folder / "tables" / f"failed_cells.{kind}").unlink(missing_ok=True)
+
+
+def _intervals_apart(table: pd.DataFrame) -> pd.DataFrame:
+    """Each "mean ± half" becomes two columns of numbers, which a program can read."""
+    columns = {}
+    for name, cells in table.items():
+        parts = cells.astype(str).str.extract(r"^\+?(\S+) ± (\S+)$")
+        if parts[0].notna().any():
+            columns[name], columns[f"{name} ±"] = parts[0].fillna(cells), parts[1].fillna("")
+        else:
+            columns[name] = cells
+    return pd.DataFrame(columns, table.index)
 
 
 def _latex(cells: pd.DataFrame) -> str:

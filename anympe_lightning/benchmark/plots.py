@@ -15,6 +15,7 @@ from anympe_lightning.runtime.compiled import Array
 
 ACROSS = 3
 _MARKERS, _DASHES = "os^DvPX", ("-", "--", ":", "-.")
+_MEANINGS = {"h": "the share of damaged table rows", "sigma": "the noise of the estimates"}
 
 
 def _panels(
@@ -24,7 +25,7 @@ def _panels(
     across = min(len(groups), 2 if len(groups) <= 6 else ACROSS)
     down = -(-len(groups) // across)
     figure.set_size_inches(4.2 * across + 2, height * down + 0.4)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", h_pad=0.1)
     for place, (key, part) in enumerate(groups, 1):
         axes = figure.add_subplot(down, across, place)
         axes.set_title(
@@ -132,13 +133,11 @@ def itself_curves(records: list[dict[str, Any]]) -> Figure:
 
 def sweep(table: pd.DataFrame, parameter: str) -> Figure:
     figure = Figure()
-    for axes, part in _panels(
-        figure, table.sort_values("family", kind="stable"), ["dataset", "family"]
-    ):
+    for axes, part in _panels(figure, table, ["dataset", "family"]):
         for place, (level, own) in enumerate(part.groupby("evidence")):
             means = own.groupby(parameter)[["Q", "R"]].mean()
             axes.plot(means["Q"], "--", color=f"C{place}", label=f"Q, {level}% evidence")
             axes.plot(
                 means["R"], "o-", color=f"C{place}", markersize=3, label=f"R, {level}% evidence"
             )
-    return _finished(figure, parameter, "negative cross-entropy")
+    return _finished(figure, f"{parameter}, {_MEANINGS[parameter]}", "negative cross-entropy")

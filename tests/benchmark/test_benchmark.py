@@ -147,7 +147,9 @@ claims: {"=proof helps": {method: auto, beats: [tuned]}}
     assert choice["chosen"] == choice["values"][np.mean(choice["scores"], 1).argmax()] == 0.01
     runs = [file_layer(path).values for path in tmp_path.glob("students/*/config.yaml")]
     assert sorted(run["itself"]["alpha"] for run in runs) == [0.01] * 3 + [1000] * 2
-    assert pd.read_csv(tmp_path / "tables/claims.csv")["claim"].tolist() == ["'=proof helps"]
+    claims = pd.read_csv(tmp_path / "tables/claims.csv")
+    assert claims["claim"].tolist() == ["'=proof helps"]
+    assert claims.dtypes[["lead, %", "lead, % ±"]].tolist() == [float, float]
     assert r"a\_b \& =c & 0.5 &" in (tmp_path / "tables/gaps.tex").read_text()
     assert (tmp_path / "figures/gap_against_time.pdf").read_bytes().startswith(b"%PDF")
     assert "<svg" in (tmp_path / "figures/gap_against_time.svg").read_text()
