@@ -46,6 +46,7 @@ claims:
   ITSELF improves on one pass: {method: GUIDE + ITSELF, beats: [GUIDE]}
   GUIDE + ITSELF beats the baselines: {method: GUIDE + ITSELF, beats: [MAX, DeeProb MAX, ML, Seq]}
   MAX beats one pass: {method: MAX, beats: [SSMP, GUIDE]}
+  DeeProb MAX beats one pass: {method: DeeProb MAX, beats: [SSMP, GUIDE]}
   ITSELF is the best start for hill climbing:
     {method: GUIDE + ITSELF, beats: [MAX, DeeProb MAX, ML, Seq, GUIDE], after_climbing: true}
 baseline: MAX

@@ -1,4 +1,4 @@
-# Stack after ../circuits.yaml: fewer models, each trained in full, in about two hours on one core.
+# Stack after ../circuits.yaml: fewer models, each trained in full, in two and a half hours on one core.
 only: [nltcs, plants, baudio]
 query_ratios: [0.5, 0.9]
 queries: 512

@@ -1,5 +1,5 @@
-# Stack after ../mades.yaml: fewer models, in about an hour on one core. The teacher takes 100 steps
-# where the paper has 1000, and so does ITSELF while alpha is chosen.
+# Stack after ../mades.yaml: fewer models, in an hour and a quarter on one core. The teacher takes
+# 100 steps where the paper has 1000, and so does ITSELF while alpha is chosen.
 only: [dna, nltcs]
 query_ratios: [0.5, 0.9]
 queries: 512
