@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib import import_module
 from importlib.util import find_spec
@@ -7,6 +8,7 @@ import pytest
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MPLBACKEND="Agg")
 # Test processes share the cores, and torch's idle threads would otherwise spin on them.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+gc.set_threshold(20_000)  # importing and compiling make many objects, and little garbage
 
 if find_spec("hypothesis"):
     import_module("tests.properties")

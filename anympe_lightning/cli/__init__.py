@@ -1,12 +1,13 @@
 """The `anympe` command. Each command imports what it needs only when it runs."""
 
+import gc
 import io
 import os
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 
 from anympe_lightning.cli.parser import build_parser
@@ -57,6 +58,17 @@ def _guarding_files(arguments: Namespace) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _never_collected() -> Iterator[None]:
+    """For imports in our own process: searching Lightning's objects for garbage takes seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(argv: Sequence[str] | None) -> None:
     parser = build_parser()
     arguments, settings = parser.parse_known_args(argv)
@@ -71,7 +83,9 @@ def _run(argv: Sequence[str] | None) -> None:
     module, function = arguments.handler.split(".")
     try:
         with _guarding_files(arguments):
-            getattr(import_module(f"{__name__}.{module}"), function)(arguments)
+            with _never_collected() if argv is None else nullcontext():
+                command = getattr(import_module(f"{__name__}.{module}"), function)
+            command(arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
